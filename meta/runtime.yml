@@ -1,0 +1,9 @@
+---
+requires_ansible: ">=2.18.0"
+action_groups:
+  all:
+    - gpu_cluster
+    - gpu_driver_install
+    - gpu_node_taint
+    - gpu_nodepool
+    - gpu_smoke_test

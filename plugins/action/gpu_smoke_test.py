@@ -1,0 +1,3 @@
+from ..plugin_utils._progress import ProgressRelay as ActionModule
+
+__all__ = ["ActionModule"]

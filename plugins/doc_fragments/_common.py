@@ -1,0 +1,81 @@
+"""Documentation that every module shares."""
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+author: The gpuready.k8s maintainers
+attributes:
+  check_mode:
+    description: Reads and checks, and sends no write.
+    support: full
+  diff_mode:
+    description: Shows what changes.
+    support: full
+options:
+  provider:
+    description: Who runs the cluster. V(kubernetes) needs only a kubeconfig, and has no node pools to manage.
+    type: str
+    choices: [kubernetes, gke]
+    default: kubernetes
+  cluster:
+    description: The cluster's name at its provider.
+    type: str
+  gke:
+    description:
+      - Place and credentials on Google Kubernetes Engine. They also give access to Kubernetes.
+      - With no credential here or in the environment, Google's application default credentials are used.
+    type: dict
+    suboptions:
+      project:
+        description: The project's id. Falls back on E(GCP_PROJECT).
+        type: str
+      location:
+        description: The cluster's region or zone.
+        type: str
+      access_token:
+        description: An OAuth token. It cannot be renewed during a long wait. Falls back on E(GCP_ACCESS_TOKEN).
+        type: str
+      service_account_file:
+        description: The path of a JSON key. Falls back on E(GCP_SERVICE_ACCOUNT_FILE).
+        type: path
+      service_account_contents:
+        description: A JSON key, as text or as a dict. Falls back on E(GCP_SERVICE_ACCOUNT_CONTENTS).
+        type: raw
+      control_plane:
+        description: Which Kubernetes endpoint to use. If omitted, V(public), or V(dns) where IP endpoints are off.
+        type: str
+        choices: [public, private, dns]
+      endpoint:
+        description: Replaces C(https://container.googleapis.com).
+        type: str
+      compute_endpoint:
+        description: Replaces C(https://compute.googleapis.com).
+        type: str
+  kubeconfig:
+    description:
+      - A path, or a kubeconfig's content as text or as a dict.
+      - Only with O(provider=kubernetes), falls back on E(K8S_AUTH_KUBECONFIG), E(KUBECONFIG) and C(~/.kube/config).
+    type: raw
+  context:
+    description: The kubeconfig's context. With O(provider=kubernetes), falls back on E(K8S_AUTH_CONTEXT).
+    type: str
+  host:
+    description: The Kubernetes API's URL. With O(provider=kubernetes), falls back on E(K8S_AUTH_HOST).
+    type: str
+  api_key:
+    description: A bearer token. With O(provider=kubernetes), falls back on E(K8S_AUTH_API_KEY).
+    type: str
+  ca_cert:
+    description: The path of the cluster's CA. With O(provider=kubernetes), falls back on E(K8S_AUTH_SSL_CA_CERT).
+    type: path
+  validate_certs:
+    description:
+      - Whether to verify the Kubernetes API's certificate. It is verified unless this or the kubeconfig says not to.
+      - With O(provider=kubernetes), falls back on E(K8S_AUTH_VERIFY_SSL).
+    type: bool
+  proxy:
+    description: A proxy's URL for the Kubernetes API. Falls back on E(K8S_AUTH_PROXY), then E(HTTPS_PROXY).
+    type: str
+"""

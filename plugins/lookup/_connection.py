@@ -1,0 +1,19 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: _connection
+short_description: The connection options that the host's variables stand for
+description: Private to this collection's roles.
+author: The gpuready.k8s maintainers
+"""
+
+from typing import Any
+
+from ..plugin_utils._inventory import CONNECTION_VARIABLES, connection_options
+from ..plugin_utils._variables import PLAYBOOK_PROVIDER, VariablesLookup
+
+
+class LookupModule(VariablesLookup):
+    def run(self, terms: list[Any], variables: Any = None, **_options: Any) -> list[Any]:
+        values = self.values(CONNECTION_VARIABLES, variables)
+        return [connection_options(values, values.get(PLAYBOOK_PROVIDER))]

@@ -1,0 +1,48 @@
+"""The options that every module shares, and the provider and Kubernetes client that follow from them."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from ._documents import Json
+from ._errors import GpuReadyError, raise_errors
+from ._findings import invalid
+from ._kube.access import ACCESS_OPTIONS, kube_endpoint
+from ._kube.client import Kube
+from ._providers.base import Provider
+from ._providers.model import Pool
+from ._providers.registry import PROVIDER_OPTIONS, load_provider
+
+CONNECTION_OPTIONS: dict[str, Json] = {
+    "provider": {"type": "str", "choices": ["kubernetes", *PROVIDER_OPTIONS], "default": "kubernetes"},
+    "cluster": {"type": "str"},
+    **PROVIDER_OPTIONS,
+    **ACCESS_OPTIONS,
+}
+
+
+class Connection:
+    def __init__(self, params: Json) -> None:
+        self._params = params
+        self.provider_name: str = params["provider"]
+        raise_errors(
+            invalid(f"`{name}` is given, but provider is {self.provider_name}", f"Set provider: {name}, or drop it.")
+            for name in PROVIDER_OPTIONS
+            if params[name] is not None and name != self.provider_name
+        )
+        self.cloud: Provider | None = load_provider(params)
+
+    def required_cloud(self, job: str) -> Provider:
+        if self.cloud is None:
+            choices = ", ".join(PROVIDER_OPTIONS)
+            raise GpuReadyError(invalid(f"provider kubernetes cannot {job}", f"Set provider to one of: {choices}."))
+        return self.cloud
+
+    @cached_property
+    def kube(self) -> Kube:
+        return Kube(*kube_endpoint(self._params, self.cloud.kube_access() if self.cloud else None))
+
+    def pools(self, given: list[Json] | None) -> list[Pool]:
+        """The cloud's GPU pools. Those in `given`, which check mode may not have created, take precedence."""
+        known = {pool.name: pool for pool in (self.cloud.gpu_pools() if self.cloud else [])}
+        return list({**known, **{pool.name: pool for pool in map(Pool.from_result, given or [])}}.values())

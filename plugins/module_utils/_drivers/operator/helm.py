@@ -1,0 +1,91 @@
+"""Running the `helm` binary, version 3 or 4, without putting a credential on a command line or in a file."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from ..._documents import Json, without_nulls
+from ..._errors import GpuReadyError
+from ..._findings import Finding
+from ..._http import Endpoint
+
+# Covers the chart's hooks only: Helm's own wait knows nothing of GPUs, so it is not used.
+HOOK_SECONDS = 300
+_EXEC_API = "client.authentication.k8s.io/v1"
+_CREDENTIAL_VARIABLE = "GPUREADY_HELM_CREDENTIAL"
+
+
+class Helm:
+    def __init__(self, endpoint: Endpoint, folder: Path) -> None:
+        self._endpoint, self.folder = endpoint, folder
+
+    def run(self, *arguments: str, values: Json | None = None) -> str:
+        if not (binary := shutil.which("helm")):
+            fix = "Install Helm 3.13 or later: https://helm.sh/docs/intro/install/"
+            raise GpuReadyError(
+                Finding("missing_dependency", "the GPU Operator needs `helm`, which is not on PATH", fix=fix)
+            )
+        try:
+            done = subprocess.run(
+                [binary, *arguments, *(() if values is None else ("--values", "-"))],
+                input=json.dumps(values),
+                env=self._environment(),
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=2 * HOOK_SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise GpuReadyError(Finding("helm_failed", f"helm {arguments[0]} hung for {2 * HOOK_SECONDS} s")) from None
+        if done.returncode:
+            message = done.stderr.rpartition("Error: ")[2].strip()
+            raise GpuReadyError(Finding("helm_failed", f"helm {arguments[0]}: {message}"))
+        return done.stdout
+
+    def _environment(self) -> dict[str, str]:
+        endpoint, credential = self._endpoint, self._endpoint.login.credential()
+        cluster = {
+            "server": endpoint.url,
+            "certificate-authority-data": base64.b64encode(endpoint.ca.encode()).decode()
+            if endpoint.ca and endpoint.verify
+            else None,
+            "insecure-skip-tls-verify": not endpoint.verify,
+            "tls-server-name": endpoint.server_name,
+            "proxy-url": endpoint.proxy,
+        }
+        # The kubeconfig's login plugin only prints a variable, so the credential stays in Helm's environment.
+        plugin = {
+            "apiVersion": _EXEC_API,
+            "command": shutil.which("printenv", path=os.defpath),
+            "args": [_CREDENTIAL_VARIABLE],
+            "interactiveMode": "Never",
+        }
+        status = {
+            "token": credential.token,
+            "clientCertificateData": credential.certificate,
+            "clientKeyData": credential.key,
+        }
+        kubeconfig = {
+            "clusters": [{"name": "target", "cluster": without_nulls(cluster)}],
+            "users": [{"name": "target", "user": {"exec": plugin} if any(status.values()) else {}}],
+            "contexts": [{"name": "target", "context": {"cluster": "target", "user": "target"}}],
+            "current-context": "target",
+        }
+        kubeconfig_file = self.folder / "kubeconfig"
+        kubeconfig_file.touch(0o600)
+        kubeconfig_file.write_text(json.dumps(kubeconfig))
+        # HELM_KUBEAPISERVER and its like would win over the kubeconfig.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("HELM_KUBE")}
+        return inherited | {
+            "KUBECONFIG": str(kubeconfig_file),
+            "KUBECACHEDIR": str(self.folder / "discovery"),
+            "HELM_CACHE_HOME": str(self.folder / "cache"),
+            "HELM_DRIVER": "secret",
+            _CREDENTIAL_VARIABLE: json.dumps({"apiVersion": _EXEC_API, "kind": "ExecCredential", "status": status}),
+        }

@@ -1,0 +1,75 @@
+"""Chart values that a platform needs, recognised from its nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..._documents import Json, merged, version_numbers
+from ..._findings import Finding, invalid
+from ..._kube.nodes import GKE_POOL, Node
+from ..fleet import Group
+from ..installer import HOST_DRIVER_DIR
+
+_RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"
+_MICROK8S = "/var/snap/microk8s"
+# NVIDIA builds no driver image for these; their GPU node images bring a driver and a toolkit.
+_DRIVER_IN_IMAGE = ("Amazon Linux", "Bottlerocket", "Talos")
+_NO_DRIVER = {"driver": {"enabled": False}}
+_NO_TOOLKIT = {"toolkit": {"enabled": False}}
+_GKE_INSTALLER = {
+    **_NO_DRIVER,
+    "cdi": {"enabled": True},
+    "hostPaths": {"driverInstallDir": HOST_DRIVER_DIR},
+    "toolkit": {"installDir": HOST_DRIVER_DIR},
+}
+
+
+def toolkit_environment(nodes: Sequence[Node]) -> dict[str, str]:
+    """Where the platform keeps containerd's socket and configuration."""
+    for node in nodes:
+        kubelet = node.info("kubeletVersion")
+        if "+rke2" in kubelet:
+            return {"CONTAINERD_SOCKET": _RANCHER_SOCKET}
+        if "+k3s" in kubelet:
+            return {
+                "CONTAINERD_SOCKET": _RANCHER_SOCKET,
+                "CONTAINERD_CONFIG": "/var/lib/rancher/k3s/agent/etc/containerd/config.toml",
+            }
+        if "microk8s.io/cluster" in node.labels:
+            return {
+                "CONTAINERD_SOCKET": f"{_MICROK8S}/common/run/containerd.sock",
+                "CONTAINERD_CONFIG": f"{_MICROK8S}/current/args/containerd-template.toml",
+                "RUNTIME_CONFIG_SOURCE": f"file={_MICROK8S}/current/args/containerd.toml",
+            }
+        if GKE_POOL in node.labels and version_numbers(kubelet)[:2] >= (1, 33):
+            return {"RUNTIME_CONFIG_SOURCE": "file"}
+    return {}
+
+
+def first_install_values(
+    groups: Sequence[Group], nodes: Sequence[Node], host_driver: bool | None, version: str, problems: list[Finding]
+) -> Json:
+    """Who provides the driver. That is settled once: changing it later would unload a working driver."""
+    if any(group.on_gke for group in groups):
+        # One release has one way to a driver, and on COS that can only be Google's installer.
+        if not (host_driver or any(group.gke_os == "cos" for group in groups)):
+            return {}
+        return merged(_GKE_INSTALLER, {"cdi": {"default": True}} if version_numbers(version) < (25, 10) else {})
+
+    values: Json = {}
+    if any(node.info("containerRuntimeVersion").startswith("containerd://1.6.") for node in nodes):
+        values = {"cdi": {"enabled": False}}
+    in_image = {node.info("osImage").startswith(_DRIVER_IN_IMAGE) for node in nodes}
+    on_aks = any("kubernetes.azure.com/agentpool" in node.labels for node in nodes)
+    if host_driver is None and len(in_image) > 1:
+        evidence = "some GPU nodes bring a driver in their image and others need the operator's"
+        problems.append(Finding("operator_conflict", evidence, fix="Select one kind with node_selector."))
+    elif host_driver is None and on_aks:
+        fix = "Set host_driver: true, or false if the pool was made with `--gpu-driver none`."
+        problems.append(invalid("AKS nodes do not show whether AKS installed a driver", fix))
+    if not (in_image == {True} if host_driver is None else host_driver):
+        return values
+    values |= _NO_DRIVER
+    if on_aks:
+        return values | _NO_TOOLKIT | {"operator": {"runtimeClass": "nvidia-container-runtime"}}
+    return values | _NO_TOOLKIT if in_image == {True} else values

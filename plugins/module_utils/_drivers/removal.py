@@ -1,0 +1,89 @@
+"""Removing what `gpu_driver_install` made, and nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from .._connection import Connection
+from .._consent import eviction_refusal
+from .._documents import Json
+from .._errors import raise_errors
+from .._findings import Finding, some
+from .._kube.client import OWNED, Kube, is_ours, labels_of, name_of, path, path_of, selector_text
+from .._kube.labels import placed_on
+from .._kube.pods import gpu_pods, pod_spec
+from .._providers.base import ClusterMissing
+from .._run import Run
+from .fleet import Fleet
+from .installer import POOL_LABEL
+from .operator.apply import uninstall
+from .operator.helm import Helm
+from .operator.namespace import foreign_objects
+from .operator.plan import served_nodes
+from .operator.release import Installed, find_installed
+from .request import Request
+
+
+def remove_drivers(
+    request: Request, connection: Connection, run: Run, observe: Callable[[], Fleet], helm: Callable[[], Helm]
+) -> None:
+    try:
+        fleet, kube = observe(), connection.kube
+    except ClusterMissing as missing:
+        run.findings += [replace(finding, severity="warning") for finding in missing.findings]
+        return
+    owners = ("operator", "daemonset") if request.method == "auto" else (request.method,)
+    installed = find_installed(kube, request.namespace) if "operator" in owners else None
+    release = _removable_release(installed, fleet, run)
+    spared = {group.name for group in fleet.groups if not group.in_scope or group.owner not in owners}
+    if installed and not release:
+        spared |= {group.name for group in fleet.groups if group.owner == "operator"}
+    installers = [
+        item for item in fleet.foreign("driver") if is_ours(item) and labels_of(item).get(POOL_LABEL) not in spared
+    ]
+    objects = [("daemonsets", item) for item in installers]
+    if "operator" in owners and (release or not installed):
+        objects += _operator_surroundings(kube, run, still_installed=bool(release))
+
+    exposed = {node.name for node in fleet.nodes if any(placed_on(pod_spec(item), node.labels) for item in installers)}
+    exposed |= {node.name for node in served_nodes(fleet) if release}
+    if not request.allow_disruption:
+        raise_errors(eviction_refusal("state: absent", gpu_pods(kube, exposed)))
+    removed = [f"{kind} {name_of(item)}" for kind, item in objects] + ([f"release {release}"] if release else [])
+    if not removed or not run.proceed(dict.fromkeys(removed, "present"), dict.fromkeys(removed, "absent")):
+        return
+    if installed and release:
+        uninstall(kube, helm(), installed, release)
+    for kind, item in objects:
+        if kind != "namespaces" or _is_vacant(kube, item, run):
+            kube.delete(path_of(kind, item))
+
+
+def _removable_release(installed: Installed | None, fleet: Fleet, run: Run) -> str | None:
+    if installed is None:
+        return None
+    others = [group.name for group in fleet.groups if group.owner == "operator" and not group.in_scope]
+    if installed.release and installed.release.ours and not others:
+        return installed.release.name
+    reason = f"it also serves {some(others)}" if others else "this collection did not install it"
+    run.findings.append(
+        Finding("left_alone", f"the operator in {installed.namespace} stays: {reason}", severity="warning")
+    )
+    return None
+
+
+def _operator_surroundings(kube: Kube, run: Run, *, still_installed: bool) -> list[tuple[str, Json]]:
+    """Found by their mark, so that a run killed after the uninstall is finished by the next."""
+    mark = selector_text(OWNED)
+    namespaces = [item for item in kube.items(path("namespaces"), mark) if "deletionTimestamp" not in item["metadata"]]
+    quotas = [("resourcequotas", item) for item in kube.items(path("resourcequotas"), mark)]
+    # While the release is there, its objects cannot be told from a stranger's; look again once it is gone.
+    return quotas + [("namespaces", item) for item in namespaces if still_installed or _is_vacant(kube, item, run)]
+
+
+def _is_vacant(kube: Kube, namespace: Json, run: Run) -> bool:
+    if foreign := foreign_objects(kube, name_of(namespace)):
+        evidence = f"namespace {name_of(namespace)} stays, because it holds {some(foreign)}"
+        run.findings.append(Finding("left_alone", evidence, severity="warning"))
+    return not foreign

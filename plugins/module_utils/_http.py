@@ -1,0 +1,192 @@
+"""JSON over verified TLS, with the retries and the credential renewal that every API needs."""
+
+from __future__ import annotations
+
+import json
+import ssl
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote, urlencode, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from ._documents import Json, dig, without_nulls
+from ._errors import ApiError, GpuReadyError, needing
+from ._findings import Finding, invalid
+from ._wait import CONCURRENCY, Deadline, attempts
+
+if TYPE_CHECKING:
+    import urllib3
+
+_TRANSIENT = {429, 500, 502, 503, 504}
+_LOOPBACK = {"127.0.0.1", "::1", "localhost"}
+# Long enough for an API server to restart, as RKE2's does when the container toolkit is set up.
+_RETRY_SECONDS = 90
+_CONNECT_SECONDS = 10
+READ_SECONDS = 70
+
+
+@dataclass(frozen=True)
+class Credential:
+    token: str = field(default="", repr=False)
+    certificate: str = ""
+    key: str = field(default="", repr=False)
+
+
+class Login:
+    """A credential that is fetched when first needed, and again when a server rejects it."""
+
+    def __init__(self, fetch: Callable[[], Credential], first: Credential | None = None) -> None:
+        self._fetch, self._current, self._lock = fetch, first, threading.Lock()
+
+    def credential(self, rejected: Credential | None = None) -> Credential:
+        with self._lock:
+            if self._current is None or self._current == rejected:
+                self._current = self._fetch()
+            return self._current
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    login: Login
+    ca: str | None = None
+    verify: bool = True
+    server_name: str | None = None
+    proxy: str | None = field(default=None, repr=False)
+
+
+def segment(name: str) -> str:
+    """A name as exactly one segment of a URL path."""
+    return quote(name, safe="").replace("..", "%2E%2E")
+
+
+class Http:
+    def __init__(self, api_name: str, endpoint: Endpoint) -> None:
+        address = urlsplit(endpoint.url)
+        if address.scheme != "https" and (address.scheme != "http" or address.hostname not in _LOOPBACK):
+            raise GpuReadyError(invalid(f"the {api_name} address must start with https://, not {address.scheme}://"))
+        self.endpoint = endpoint
+        self._label = f"{api_name} at {address.netloc.rpartition('@')[2]}"
+        self._pools: dict[str, urllib3.PoolManager] = {}
+        self._lock = threading.Lock()
+        self._answered = False
+
+    def json(self, method: str, path: str, body: Any = None, **options: Any) -> Json:
+        data = self.send(method, path, body, **options).data
+        try:
+            document: Json = json.loads(data or b"{}")
+        except ValueError:
+            raise GpuReadyError(Finding("api_error", f"{self._label}: the reply to {path} is not JSON")) from None
+        return document
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        query: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        stream: bool = False,
+        patience: float = _RETRY_SECONDS,
+    ) -> urllib3.BaseHTTPResponse:
+        """A write whose reply is lost is sent again, so callers must treat "already done" as success."""
+        with needing("urllib3"):
+            from urllib3.exceptions import HTTPError, SSLError
+
+        url = self.endpoint.url.rstrip("/") + path + (f"?{urlencode(without_nulls(query))}" if query else "")
+        payload = None if body is None else json.dumps(body).encode()
+        headers = {"Content-Type": "application/json", "User-Agent": "gpuready.k8s", **(headers or {})}
+        credential, renewed, deadline = self.endpoint.login.credential(), False, Deadline(patience)
+        failure: GpuReadyError
+        for attempt in attempts(deadline):
+            bearer = {"Authorization": f"Bearer {credential.token}"} if credential.token else {}
+            try:
+                response = self._pool(credential).urlopen(
+                    method, url, body=payload, headers={**headers, **bearer}, preload_content=not stream, redirect=False
+                )
+                error = self._error(f"{method} {path}", response) if response.status >= 300 else None
+            except HTTPError as broken:
+                reason = broken.__cause__ or broken
+                failure = GpuReadyError(Finding("api_unreachable", f"{self._label}: {reason}"))
+                # An address that never answered is far more often wrong than restarting.
+                hopeless = attempt == 3 or isinstance(broken, SSLError) or isinstance(reason, TimeoutError)
+                if hopeless and not self._answered:
+                    break
+                continue
+            self._answered = True
+            if error is None:
+                return response
+            failure = error
+            if response.status == 401 and not renewed:
+                credential, renewed = self.endpoint.login.credential(rejected=credential), True
+            elif response.status not in _TRANSIENT:
+                break
+            elif (pause := response.headers.get("Retry-After", "")).isdigit():
+                time.sleep(min(int(pause), deadline.left))
+        raise failure
+
+    def _error(self, action: str, response: urllib3.BaseHTTPResponse) -> ApiError:
+        text = response.data.decode(errors="replace")
+        body: Json = {}
+        with suppress(ValueError, TypeError):
+            body = dict(json.loads(text))
+        message = dig(body, "error", "message") or body.get("message") or text[:300].strip() or response.reason
+        return ApiError(f"{self._label}: {action}", response.status, str(message), body)
+
+    def _pool(self, credential: Credential) -> urllib3.PoolManager:
+        with self._lock:
+            if credential.certificate not in self._pools:
+                self._pools[credential.certificate] = _connect(self.endpoint, credential)
+            return self._pools[credential.certificate]
+
+
+def _connect(endpoint: Endpoint, credential: Credential) -> urllib3.PoolManager:
+    import urllib3
+
+    address = urlsplit(endpoint.url)
+    options: dict[str, Any] = {
+        "maxsize": 2 * CONCURRENCY,
+        "retries": False,
+        "timeout": urllib3.Timeout(connect=_CONNECT_SECONDS, read=READ_SECONDS),
+    }
+    if address.scheme == "https":
+        options |= {"ssl_context": _tls(endpoint, credential), "server_hostname": endpoint.server_name}
+    if not endpoint.verify:
+        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        options["cert_reqs"] = "CERT_NONE"
+    host = address.hostname or ""
+    ambient = None if host in _LOOPBACK or proxy_bypass(host) else getproxies().get(address.scheme)
+    if not (proxy := endpoint.proxy or ambient):
+        return urllib3.PoolManager(**options)
+    if proxy.startswith("socks"):
+        with needing("urllib3[socks]"):
+            from urllib3.contrib.socks import SOCKSProxyManager
+        return SOCKSProxyManager(proxy, **options)
+    login = urllib3.util.parse_url(proxy).auth
+    proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(login)) if login else None
+    return urllib3.ProxyManager(proxy if "://" in proxy else f"http://{proxy}", proxy_headers=proxy_headers, **options)
+
+
+def _tls(endpoint: Endpoint, credential: Credential) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cadata=endpoint.ca)
+        if credential.certificate:
+            # The ssl module loads a key only from a file; this one exists for that moment.
+            with tempfile.TemporaryDirectory() as folder:
+                chain = Path(folder, "client.pem")
+                chain.write_text(f"{credential.certificate}\n{credential.key}")
+                context.load_cert_chain(chain)
+    except (ssl.SSLError, TypeError) as error:
+        raise GpuReadyError(invalid(f"the CA or client certificate cannot be loaded: {error}")) from None
+    # Python 3.13's strict mode rejects the CAs of many clusters that kubectl accepts.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if not endpoint.verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context

@@ -1,0 +1,47 @@
+"""Input as people type it and save it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ._documents import Json
+from ._errors import GpuReadyError
+from ._findings import invalid
+
+
+def tidied(params: Mapping[str, Any], spec: Mapping[str, Json]) -> Json:
+    """A blank, as a survey sends it, means omitted, and choices have no letter case."""
+    result: Json = {}
+    for name, value in params.items():
+        option = spec.get(name)
+        if option is not None:
+            value = _tidied_value(value, option)
+        if option is None or value not in (None, ""):
+            result[name] = value
+    return result
+
+
+def _tidied_value(value: Any, option: Json) -> Any:
+    if value and isinstance(value, str) and option["type"] == "list":
+        value = re.split(r"[,\n]", value)
+    if isinstance(value, list) and option["type"] == "list":
+        items = (_tidied_value(item, {**option, "type": option["elements"]}) for item in value)
+        return [item for item in items if item != ""] or (None if value else [])
+    if isinstance(value, Mapping) and "options" in option:
+        return tidied(value, option["options"])
+    if type(value) is int and "choices" in option:
+        return str(value)
+    if isinstance(value, str):
+        value = value.removeprefix("\ufeff").strip()
+        return value.lower() if "choices" in option else value
+    return value
+
+
+def read_text(option: str, path: str) -> str:
+    try:
+        return Path(path).expanduser().read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise GpuReadyError(invalid(f"{option} cannot be read: {error}")) from None

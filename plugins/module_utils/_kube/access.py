@@ -1,0 +1,93 @@
+"""Which Kubernetes API to talk to, and as whom."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from ansible.module_utils.parsing.convert_bool import BOOLEANS_FALSE
+
+from .._documents import Json, without_nulls
+from .._errors import GpuReadyError
+from .._findings import Finding
+from .._http import Credential, Endpoint, Login
+from .._input import read_text
+from .kubeconfig import from_kubeconfig
+
+ACCESS_OPTIONS: dict[str, Json] = {
+    "kubeconfig": {"type": "raw"},
+    "context": {"type": "str"},
+    "host": {"type": "str"},
+    "api_key": {"type": "str", "no_log": True},
+    "ca_cert": {"type": "path"},
+    "validate_certs": {"type": "bool"},
+    "proxy": {"type": "str"},
+}
+# These options name a cluster; the others only adjust how it is reached.
+CLUSTER_OPTIONS = ("kubeconfig", "context", "host")
+_OTHER_VARIABLES = {"ca_cert": "K8S_AUTH_SSL_CA_CERT", "validate_certs": "K8S_AUTH_VERIFY_SSL"}
+
+
+@dataclass(frozen=True)
+class CloudAccess:
+    """How a provider says to reach its cluster, and every address that the cluster has."""
+
+    cluster: str
+    endpoint: Endpoint
+    hosts: frozenset[str]
+    ca: str
+    domain: str  # where the provider's clusters have their names
+
+
+def kube_endpoint(params: Json, cloud: CloudAccess | None) -> tuple[Endpoint, str]:
+    """The endpoint and its default namespace: from the task, else the cloud, else the environment."""
+    options = without_nulls({name: params[name] for name in ACCESS_OPTIONS})
+    if cloud is None:
+        options = {**_environment(options), **options}
+    namespace = "default"
+    if "kubeconfig" in options or "context" in options or not (cloud or "host" in options):
+        endpoint, namespace = from_kubeconfig(options.get("kubeconfig"), options.get("context"))
+        if cloud:
+            _refuse_another_cluster(endpoint, cloud)
+    elif cloud:
+        endpoint = cloud.endpoint
+    elif "api_key" in options:
+        endpoint = Endpoint(options["host"], Login(Credential))
+    else:
+        endpoint, namespace = from_kubeconfig(None, None)
+    return replace(endpoint, **_overrides(options)), namespace
+
+
+def _environment(given: Json) -> Json:
+    found = {
+        name: os.environ.get(f"K8S_AUTH_{name.upper()}") or os.environ.get(_OTHER_VARIABLES.get(name, "")) or None
+        for name in ACCESS_OPTIONS
+    }
+    if "kubeconfig" in given or "context" in given:
+        # An ambient host or token would send the task's kubeconfig to some other cluster.
+        kept = ("proxy",) if "kubeconfig" in given else ("proxy", "kubeconfig")
+        return without_nulls({name: found[name] for name in kept})
+    return without_nulls(found)
+
+
+def _overrides(options: Json) -> Json:
+    overrides = without_nulls({"proxy": options.get("proxy")})
+    if host := options.get("host"):
+        overrides["url"] = host if "://" in host else f"https://{host}"
+    if token := options.get("api_key"):
+        overrides["login"] = Login(lambda: Credential(token.removeprefix("Bearer ").strip()))
+    if "validate_certs" in options:
+        overrides["verify"] = str(options["validate_certs"]).lower() not in BOOLEANS_FALSE
+    if "ca_cert" in options:
+        overrides["ca"] = read_text("ca_cert", options["ca_cert"])
+    return overrides
+
+
+def _refuse_another_cluster(endpoint: Endpoint, cloud: CloudAccess) -> None:
+    """An unknown address alone proves nothing: it may be a tunnel or a gateway."""
+    host = urlsplit(endpoint.url).hostname or ""
+    other_ca = bool(endpoint.ca) and "".join(cloud.ca.split()) not in "".join((endpoint.ca or "").split())
+    if other_ca or (host not in cloud.hosts and host.endswith(cloud.domain)):
+        evidence = f"the kubeconfig leads to {host}, whose identity is not that of cluster {cloud.cluster}"
+        raise GpuReadyError(Finding("wrong_cluster", evidence))

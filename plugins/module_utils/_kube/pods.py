@@ -1,0 +1,105 @@
+"""The pods on GPU nodes that matter here: those that hold GPUs, and those that provide them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
+
+from .._documents import Json, dig
+from .._wait import in_parallel
+from .client import Kube, labels_of, name_of, path
+from .nodes import condition, gpu_counts
+
+SMOKE_LABEL = "gpuready/smoke-run"
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+# Up to here, asking for each node's pods is cheaper than reading all of a large cluster's.
+_FEW_NODES = 16
+
+# In the order in which they come up on a node. Containers keep their names when images are mirrored.
+_COMPONENTS = {
+    "discovery": re.compile(r"node-feature-discovery-worker|nfd-worker"),
+    "driver": re.compile(r"\bnvidia-driver-(ctr|installer)\b"),
+    "toolkit": re.compile(r"\bnvidia-container-toolkit-ctr\b"),
+    "validator": re.compile(r"\bnvidia-(operator|cuda)-validator\b"),
+    "device_plugin": re.compile(r"\bnvidia-(gpu-)?device-plugin(-ctr)?$", re.MULTILINE),
+}
+STAGES = tuple(_COMPONENTS)
+
+
+def pod_spec(item: Json) -> Json:
+    """Of a pod, or of a DaemonSet's template."""
+    spec: Json = dig(item, "spec", "template", "spec") or item["spec"]
+    return spec
+
+
+def containers(item: Json) -> list[Json]:
+    spec = pod_spec(item)
+    return [*spec.get("initContainers", []), *spec["containers"]]
+
+
+def component(item: Json) -> str | None:
+    """Which part of a GPU stack this pod or DaemonSet is, whoever installed it."""
+    names = "\n".join(container["name"] for container in containers(item))
+    # GKE's plugin pod also installs the driver; it counts as the plugin.
+    for stage in reversed(STAGES):
+        if _COMPONENTS[stage].search(item["metadata"]["name"] if stage == "discovery" else names):
+            return stage
+    return None
+
+
+def node_of(pod: Json) -> str:
+    return str(pod["spec"].get("nodeName", ""))
+
+
+def is_ready(pod: Json) -> bool:
+    return condition(pod, "Ready").get("status") == "True" and "deletionTimestamp" not in pod["metadata"]
+
+
+def held_gpus(pod: Json) -> Counter[str]:
+    """As the scheduler counts: containers and sidecars add up, and an init container counts if it needs more."""
+    running: Counter[str] = Counter()
+    starting: Counter[str] = Counter()
+    for container in pod["spec"].get("initContainers", []):
+        limits = Counter(gpu_counts(dig(container, "resources", "limits")))
+        starting |= running + limits
+        if container.get("restartPolicy") == "Always":
+            running += limits
+    for container in pod["spec"]["containers"]:
+        running += Counter(gpu_counts(dig(container, "resources", "limits")))
+    return running | starting
+
+
+def is_gpu_job(pod: Json) -> bool:
+    """A user's pod that holds a GPU. One that claims devices through DRA is taken to hold one."""
+    return SMOKE_LABEL not in labels_of(pod) and bool(held_gpus(pod) or pod["spec"].get("resourceClaims"))
+
+
+def gpu_pods(kube: Kube, node_names: Collection[str]) -> list[Json]:
+    """The unfinished GPU jobs and GPU stack pods on these nodes."""
+    names = set(node_names)
+
+    def relevant(fields: str) -> list[Json]:
+        pods = kube.items(path("pods"), fields=fields)
+        return [pod for pod in pods if node_of(pod) in names and (is_gpu_job(pod) or component(pod))]
+
+    if len(names) > _FEW_NODES:
+        return relevant(_UNFINISHED)
+    return list(chain.from_iterable(in_parallel(relevant, [f"{_UNFINISHED},spec.nodeName={name}" for name in names])))
+
+
+def job_names(pods: Iterable[Json]) -> list[str]:
+    return sorted(name_of(pod) for pod in pods if is_gpu_job(pod))
+
+
+def by_node(pods: Iterable[Json]) -> dict[str, list[Json]]:
+    result: dict[str, list[Json]] = {}
+    for pod in pods:
+        result.setdefault(node_of(pod), []).append(pod)
+    return result
+
+
+def container_statuses(pod: Json) -> Iterator[Json]:
+    for kind in ("initContainerStatuses", "containerStatuses"):
+        yield from dig(pod, "status", kind, default=[])

@@ -1,0 +1,116 @@
+"""Taints as people write them, edits to a list of them, and tolerations for them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._documents import Json
+from .._findings import Finding, invalid
+from .labels import as_text, syntax_problem
+
+_EFFECTS = {"noschedule": "NoSchedule", "prefernoschedule": "PreferNoSchedule", "noexecute": "NoExecute"}
+_TEXT = re.compile(r"(?P<key>[^=:]*?)(=(?P<value>[^:]*?))?(:(?P<effect>.*?))?(?P<remove>-)?", re.DOTALL)
+# Kubernetes, autoscalers and node agents put these on a node while it starts, ails or leaves.
+_PASSING = re.compile(
+    r"(node|node\.cloudprovider)\.kubernetes\.io/|(ToBeDeletedBy|DeletionCandidateOf)ClusterAutoscaler$"
+    r"|[a-z-]+\.cluster-autoscaler\.kubernetes\.io/|karpenter\.sh/(disrupt|unregistered)|.*agent-not-ready$"
+    r"|node\.cluster\.x-k8s\.io/|cloud\.google\.com/impending-node-termination$|readiness\.k8s\.io/"
+)
+
+
+@dataclass(frozen=True, order=True)
+class Taint:
+    key: str
+    value: str = ""
+    effect: str = ""
+
+    @classmethod
+    def of(cls, item: Mapping[str, Any]) -> Taint:
+        return cls(item["key"], item.get("value") or "", item["effect"])
+
+    def as_json(self) -> Json:
+        return {"key": self.key, **({"value": self.value} if self.value else {}), "effect": self.effect}
+
+    def __str__(self) -> str:
+        return self.key + (f"={self.value}" if self.value else "") + (f":{self.effect}" if self.effect else "")
+
+    @property
+    def lasting(self) -> bool:
+        return not _PASSING.match(self.key)
+
+    def tolerated_by(self, tolerations: Iterable[Json]) -> bool:
+        return any(
+            toleration.get("effect") in (None, "", self.effect)
+            and toleration.get("key") in (None, "", self.key)
+            and (toleration.get("operator") == "Exists" or (toleration.get("value") or "") == self.value)
+            # A toleration with a time limit only postpones the eviction.
+            and toleration.get("tolerationSeconds") is None
+            for toleration in tolerations
+        )
+
+
+GPU_TAINT = Taint("nvidia.com/gpu", "present", "NoSchedule")
+
+
+@dataclass(frozen=True)
+class TaintEdit:
+    add: tuple[Taint, ...] = ()
+    remove: tuple[Taint, ...] = ()
+
+    def removes(self, taint: Taint) -> bool:
+        """As with kubectl, the value does not count, and no effect means every effect."""
+        return any(gone.key == taint.key and gone.effect in ("", taint.effect) for gone in self.remove)
+
+    def applied_to(self, taints: Sequence[Taint]) -> tuple[Taint, ...]:
+        new = {(taint.key, taint.effect): taint for taint in self.add}
+        kept = [new.pop((taint.key, taint.effect), taint) for taint in taints if not self.removes(taint)]
+        return (*kept, *new.values())
+
+
+def parse_taints(given: Iterable[Any] | None, problems: list[Finding], *, remove_all: bool = False) -> TaintEdit:
+    add: list[Taint] = []
+    remove: list[Taint] = []
+    for item in given or []:
+        try:
+            taint, removed = _parse(item, remove_all)
+        except ValueError as error:
+            problems.append(invalid(f"taint {item!r}: {error}", "Write key=value:Effect, or key- to remove one."))
+        else:
+            (remove if removed else add).append(taint)
+    edit = TaintEdit(tuple(dict.fromkeys(add)), tuple(remove))
+    slots = [(taint.key, taint.effect) for taint in edit.add]
+    for taint, slot in zip(edit.add, slots, strict=True):
+        if edit.removes(taint) or slots.count(slot) > 1:
+            problems.append(invalid(f"taint {taint} contradicts another in the list"))
+    return edit
+
+
+def _parse(item: Any, remove_all: bool) -> tuple[Taint, bool]:
+    if isinstance(item, str) and (match := _TEXT.fullmatch(item.strip())):
+        parts = match.groupdict()
+    elif isinstance(item, Mapping) and "key" in item and set(item) <= {"key", "value", "effect"}:
+        parts = dict(item)
+    else:
+        raise ValueError("it is neither text nor a dict of key, value and effect")
+    key, value, effect = (
+        "" if parts.get(name) is None else as_text(parts[name]) for name in ("key", "value", "effect")
+    )
+    removed = remove_all or bool(parts.get("remove"))
+    known_effect = _EFFECTS.get(re.sub(r"[_-]", "", effect.lower()), "")
+    if problem := syntax_problem(key, value):
+        raise ValueError(problem)
+    if not known_effect and (effect or not removed):
+        raise ValueError(f"the effect must be one of {', '.join(_EFFECTS.values())}")
+    return Taint(key, value, known_effect), removed
+
+
+def tolerating(taints: Iterable[Taint], tolerations: Sequence[Json] = ()) -> list[Json]:
+    """`tolerations`, and one more for each lasting taint that would keep such a pod off its node."""
+    result = list(tolerations)
+    for taint in sorted(set(taints)):
+        if taint.lasting and taint.effect != "PreferNoSchedule" and not taint.tolerated_by(result):
+            result.append({"key": taint.key, "operator": "Exists", "effect": taint.effect})
+    return result

@@ -1,0 +1,119 @@
+"""Live copies of Kubernetes lists, kept current by watches."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from .._documents import Json
+from .._errors import GpuReadyError, ignoring
+from .._http import READ_SECONDS
+from .._wait import Deadline
+from .client import Kube, name_of
+
+# Ends well inside the read timeout, so that a silent connection is known to be stalled.
+_WATCH_SECONDS = READ_SECONDS - 20
+# Some verdicts depend on how long a state has lasted, so look again even when nothing changed.
+_TICK_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Query:
+    path: str
+    labels: str | None = None
+    fields: str | None = None
+
+
+class Watches:
+    """Use as a context manager; `items` reads a copy, and `changes` blocks until one has changed."""
+
+    def __init__(self, kube: Kube) -> None:
+        self._kube = kube
+        self._copies: dict[Query, dict[str, Json]] = {}
+        self._changed = threading.Event()
+        self._closed = threading.Event()
+        self._failure: GpuReadyError | None = None
+
+    def __enter__(self) -> Watches:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._closed.set()
+
+    def items(self, query: Query) -> list[Json]:
+        if query not in self._copies:
+            version = self._list(query)
+            threading.Thread(target=self._follow, args=(query, version), daemon=True).start()
+        return list(self._copies[query].copy().values())
+
+    def changes(self, deadline: Deadline) -> Iterator[None]:
+        while True:
+            self._changed.clear()
+            started = time.monotonic()
+            yield
+            if deadline.passed:
+                return
+            # In a storm of events, spend at most half the time judging them.
+            self._closed.wait(min(time.monotonic() - started, 0.2))
+            self._changed.wait(min(_TICK_SECONDS, deadline.left))
+            if self._failure:
+                raise self._failure
+
+    def _list(self, query: Query) -> str:
+        copy, version = {}, ""
+        for page in self._kube.pages(query.path, query.labels, query.fields):
+            version = page["metadata"]["resourceVersion"]
+            copy.update({name_of(item): _slim(item) for item in page["items"] or []})
+        self._copies[query] = copy
+        self._changed.set()
+        return version
+
+    def _follow(self, query: Query, version: str | None) -> None:
+        try:
+            while not self._closed.is_set():
+                version = self._stream(query, version or self._list(query))
+                self._closed.wait(0.1)
+        except GpuReadyError as error:
+            self._failure = error
+            self._changed.set()
+
+    def _stream(self, query: Query, version: str) -> str | None:
+        """Apply one connection's events. Returns where to resume, or None if that is too long ago."""
+        from urllib3.exceptions import HTTPError
+
+        parameters = {
+            "watch": True,
+            "allowWatchBookmarks": True,
+            "resourceVersion": version,
+            "timeoutSeconds": _WATCH_SECONDS,
+            "labelSelector": query.labels,
+            "fieldSelector": query.fields,
+        }
+        with ignoring(410):
+            with (
+                suppress(HTTPError, ValueError),
+                self._kube.http.send("GET", query.path, query=parameters, stream=True) as response,
+            ):
+                for line in response:
+                    event = json.loads(line)
+                    item = event["object"]
+                    if event["type"] == "ERROR" or self._closed.is_set():
+                        return None
+                    version = item["metadata"]["resourceVersion"]
+                    if event["type"] == "DELETED":
+                        self._copies[query].pop(name_of(item), None)
+                    elif event["type"] != "BOOKMARK":
+                        self._copies[query][name_of(item)] = _slim(item)
+                    self._changed.set()
+            return version
+        return None
+
+
+def _slim(item: Json) -> Json:
+    item["metadata"].pop("managedFields", None)
+    item.get("status", {}).pop("images", None)
+    return item

@@ -1,0 +1,55 @@
+"""The boundary with Ansible: tidy the input, run one job, report its outcome."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Callable, Mapping
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ._connection import CONNECTION_OPTIONS, Connection
+from ._documents import Json
+from ._errors import GpuReadyError
+from ._findings import Finding, errors, grouped, invalid
+from ._input import tidied
+from ._run import Run
+from ._secrets import secrets_among, secrets_in
+
+Job = Callable[[Json, Connection, Run], None]
+
+
+class _Module(AnsibleModule):
+    params: Json
+
+    def _load_params(self) -> None:
+        super()._load_params()
+        self.params = tidied(self.params, self.argument_spec)
+        self.no_log_values.update(secrets_among(self.params))
+
+
+def run_module(options: Mapping[str, Json], job: Job) -> None:
+    module = _Module(argument_spec={**CONNECTION_OPTIONS, **options}, supports_check_mode=True)
+    run = Run(check_mode=module.check_mode)
+    # A cancelled job unwinds like Ctrl-C, so that it cleans up after itself.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        if module.params.get("wait_timeout", 1) < 1:
+            raise GpuReadyError(invalid("wait_timeout must be at least 1 second"))
+        job(module.params, Connection(module.params), run)
+    except GpuReadyError as error:
+        run.findings += error.findings
+    except KeyboardInterrupt:
+        run.findings.append(Finding("interrupted", "the task was stopped by a signal"))
+
+    findings = grouped(run.findings)
+    for finding in findings:
+        if finding.severity == "warning":
+            module.warn(str(finding))
+    result = {**run.result, "changed": run.changed, "findings": [finding.as_result() for finding in findings]}
+    if run.changed and module._diff:
+        # What was read back from the cluster can hold secrets that this task was never given.
+        module.no_log_values.update(secrets_in([run.before, run.after]))
+        result["diff"] = {"before": run.before, "after": run.after}
+    if errors(findings):
+        module.fail_json(msg=str(GpuReadyError(*findings)), **result)
+    module.exit_json(**result)

@@ -1,0 +1,59 @@
+"""The options of `gpu_nodepool`, checked as far as that needs no provider."""
+
+from __future__ import annotations
+
+import re
+
+from .._catalog import canonical_name
+from .._documents import Json, without_nulls
+from .._findings import Finding, invalid
+from .._kube.labels import parse_labels
+from .._kube.taints import parse_taints
+from .._providers.model import NONE, AutoscalingSpec, PoolSpec, Sharing
+
+MOST_NODES = 15_000
+_LEAST = {"gpus_per_node": 1, "disk_size_gb": 10, "autoscaling.max": 1, "sharing.clients": 2}
+
+
+def parse_driver_version(given: str | None, problems: list[Finding]) -> str | None:
+    version = given and re.sub(r"^[rv](?=\d)", "", given.lower())
+    if version and not re.fullmatch(r"default|latest|\d{3}(\.\d+){0,2}", version):
+        problems.append(invalid(f"driver_version {given!r} is not default, latest or a version such as 580.126.20"))
+    return version
+
+
+def parse_pool(params: Json, problems: list[Finding]) -> PoolSpec:
+    autoscaling, sharing = params["autoscaling"], params["sharing"]
+    options = without_nulls(params.get(f"{params['provider']}_options") or {})
+    problems += _range_problems({**params, f"{params['provider']}_options": options})
+    if autoscaling and not autoscaling["enabled"] and (autoscaling["min"] or autoscaling["max"]):
+        problems.append(invalid("autoscaling has limits although it is not enabled"))
+    if sharing and sharing["strategy"] == NONE and sharing["clients"]:
+        problems.append(invalid("sharing has clients although its strategy is none"))
+    return PoolSpec(
+        name=params["name"].lower(),
+        gpu_type=params["gpu_type"] and canonical_name(params["gpu_type"]),
+        zones=tuple(sorted({zone.lower() for zone in params["zones"]})) if params["zones"] else None,
+        autoscaling=autoscaling and AutoscalingSpec(**autoscaling),
+        sharing=sharing and Sharing(**sharing),
+        driver_version=parse_driver_version(params["driver_version"], problems),
+        labels=parse_labels("labels", params["labels"], problems),
+        taints=parse_taints(params["taints"], problems),
+        options=options,
+        native=params["native"] or {},
+        **{name: params[name] and params[name].lower() for name in ("machine_type", "mig", "disk_type")},
+        **{name: params[name] for name in ("gpus_per_node", "node_count", "os", "driver", "spot", "disk_size_gb")},
+    )
+
+
+def _range_problems(params: Json) -> list[Finding]:
+    numbers = dict(params)
+    for group in ("autoscaling", "sharing", f"{params['provider']}_options"):
+        numbers |= {f"{group}.{name}": value for name, value in (params[group] or {}).items()}
+    problems = []
+    for name, value in numbers.items():
+        if type(value) is int and value < _LEAST.get(name, 0):
+            problems.append(invalid(f"{name} must be at least {_LEAST.get(name, 0)}, not {value}"))
+        elif name in ("node_count", "autoscaling.min", "autoscaling.max") and (value or 0) > MOST_NODES:
+            problems.append(invalid(f"{name} must be at most {MOST_NODES}, not {value}"))
+    return problems

@@ -1,0 +1,99 @@
+"""The GKE API: addresses, operations, and what its errors mean."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+
+from ..._documents import Json, dig
+from ..._errors import ApiError, GpuReadyError, ignoring, raise_errors
+from ..._findings import Finding, invalid
+from ..._http import Endpoint, Http, segment
+from ..._wait import Deadline, attempts
+from ..base import ClusterMissing, Overtaken, Progress
+from ..model import Step
+from .auth import google_login
+
+_BUSY = re.compile(r"CLUSTER_ALREADY_HAS_OPERATION|incompatible operation|please wait and try again", re.I)
+_CAUSES = {
+    # A quota refusal is a 403 too, so the text decides before the status does.
+    "quota_exceeded": re.compile(r"GCE_QUOTA_EXCEEDED|insufficient .{0,20}quota|quota '?\w+'? exceeded", re.I),
+    "out_of_stock": re.compile(r"GCE_STOCKOUT|RESOURCE_POOL_EXHAUSTED|not have enough resources", re.I),
+    "permission_denied": re.compile(r"PERMISSION_DENIED|required .* permission|does not have access", re.I),
+}
+_LOCATION = re.compile(r"(?P<region>[a-z]+-[a-z]+\d+)(-[a-z0-9]+)?")
+
+
+def cause_of(text: str, otherwise: str) -> str:
+    return next((cause for cause, pattern in _CAUSES.items() if pattern.search(text)), otherwise)
+
+
+class GkeApi:
+    def __init__(self, cluster: str | None, options: Json) -> None:
+        self.cluster_name = (cluster or "").lower()
+        self.project: str = (options.get("project") or os.environ.get("GCP_PROJECT", "")).lower()
+        self.location: str = (options.get("location") or "").lower()
+        needed = {"cluster": self.cluster_name, "gke.project": self.project, "gke.location": self.location}
+        problems = [invalid(f"provider gke needs {name}") for name, value in needed.items() if not value]
+        place = _LOCATION.fullmatch(self.location)
+        if self.location and not place:
+            problems.append(invalid(f"gke.location {self.location!r} is no region or zone, such as us-central1"))
+        raise_errors(problems)
+
+        self.region = place["region"] if place else ""
+        self.login = google_login(options)
+        self.http = Http("GKE API", Endpoint(options.get("endpoint") or "https://container.googleapis.com", self.login))
+        self.location_path = f"/v1/projects/{segment(self.project)}/locations/{self.location}"
+        self.cluster_path = f"{self.location_path}/clusters/{segment(self.cluster_name)}"
+
+    def pool_path(self, name: str) -> str:
+        return f"{self.cluster_path}/nodePools/{segment(name)}"
+
+    def read_cluster(self) -> Json:
+        with ignoring(404):
+            return self.http.json("GET", self.cluster_path)
+        evidence = f"there is no cluster {self.cluster_name} in {self.location} of project {self.project}"
+        raise ClusterMissing(Finding("cluster_not_found", evidence))
+
+    def apply(self, step: Step, deadline: Deadline, progress: Progress, *, wait: bool) -> None:
+        for _attempt in attempts(deadline):
+            try:
+                operation = self.http.json(step.method, step.path, step.body)
+            except ApiError as error:
+                if error.status == 409 or (error.status == 404 and step.method == "DELETE"):
+                    raise Overtaken(*error.findings) from None
+                if not _BUSY.search(json.dumps(error.body)):
+                    cause = cause_of(error.message, error.findings[0].cause)
+                    raise GpuReadyError(Finding(cause, error.findings[0].evidence)) from None
+                progress(f"cluster {self.cluster_name} is busy with another operation")
+            else:
+                if wait:
+                    self._finish(operation, deadline, progress)
+                return
+        raise GpuReadyError(Finding("timed_out", f"the cluster was still busy after {deadline.seconds} s"))
+
+    def settle(self, pool: str | None, deadline: Deadline, progress: Progress) -> None:
+        # Links hold the project's number and sometimes `zones`, so only their end can be matched.
+        target = f"/clusters/{self.cluster_name}" + (f"/nodePools/{pool}" if pool else "")
+        operations = []
+        with ignoring(403):
+            operations = self.http.json("GET", f"{self.location_path}/operations").get("operations", [])
+        for operation in operations:
+            if operation["status"] != "DONE" and operation.get("targetLink", "").endswith(target):
+                self._finish(operation, deadline, progress)
+
+    def _finish(self, operation: Json, deadline: Deadline, progress: Progress) -> None:
+        action = operation.get("operationType", "operation").lower().replace("_", " ")
+        label = f"{action} {operation.get('targetLink', '').rpartition('/')[2]}"
+        for _attempt in attempts(deadline):
+            operation = self.http.json("GET", f"{self.location_path}/operations/{segment(operation['name'])}")
+            if operation["status"] == "DONE":
+                # DONE only means that it ended.
+                if operation.get("error") or operation.get("statusMessage"):
+                    text = dig(operation, "error", "message") or operation.get("statusMessage") or operation["error"]
+                    raise GpuReadyError(Finding(cause_of(str(text), "operation_failed"), f"{label} failed: {text}"))
+                return
+            progress(f"{label}: {operation.get('detail') or operation['status'].lower()}")
+        evidence = f"{label} ({operation['name']}) is still {operation['status']} after {deadline.seconds} s"
+        raise GpuReadyError(Finding("timed_out", evidence))

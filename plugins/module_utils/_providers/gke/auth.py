@@ -1,0 +1,60 @@
+"""Google credentials, from the task or from the variables that google.cloud's modules read."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ..._documents import Json
+from ..._errors import GpuReadyError, needing
+from ..._findings import Finding, invalid
+from ..._http import Credential, Login
+from ..._input import read_text
+
+_SOURCES = ("access_token", "service_account_file", "service_account_contents")
+# With the e-mail scope, Kubernetes RBAC sees the account's address rather than a number.
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"]
+_AUTH_KINDS = {"application": (), "machineaccount": (), "accesstoken": _SOURCES[:1], "serviceaccount": _SOURCES[1:]}
+
+
+def google_login(options: Json) -> Login:
+    given = {name: options[name] for name in _SOURCES if options.get(name)}
+    if not given:
+        allowed = _AUTH_KINDS.get(os.environ.get("GCP_AUTH_KIND", "").lower(), _SOURCES)
+        given = {name: value for name in allowed if (value := os.environ.get(f"GCP_{name.upper()}", "").strip())}
+    if token := given.get("access_token"):
+        return Login(lambda: Credential(token))
+    key = given.get("service_account_contents")
+    if key_file := given.get("service_account_file"):
+        key = read_text("gke.service_account_file", key_file)
+    return Login(lambda: _new_token(key))
+
+
+def _new_token(key: Any) -> Credential:
+    with needing("google-auth[requests]"):
+        import google.auth
+        from google.auth.exceptions import GoogleAuthError
+        from google.auth.transport.requests import Request
+
+    try:
+        credentials = google.auth.default(scopes=_SCOPES)[0] if key is None else _service_account(key)
+        credentials.refresh(Request())
+    except GoogleAuthError as error:
+        fix = "Give gke.service_account_file or gke.access_token, or run `gcloud auth application-default login`."
+        evidence = f"Google gave no token: {error.args[0]}"
+        raise GpuReadyError(Finding("credentials_rejected", evidence, fix=fix)) from None
+    return Credential(str(credentials.token))
+
+
+def _service_account(key: Any) -> Any:
+    from google.oauth2.service_account import Credentials
+
+    try:
+        info = key if isinstance(key, Mapping) else json.loads(key)
+        return Credentials.from_service_account_info(info, scopes=_SCOPES)
+    except (AttributeError, TypeError, ValueError):
+        # The library's own text can quote the key.
+        fix = "Use the JSON key file as Google issued it. For other kinds, set GOOGLE_APPLICATION_CREDENTIALS."
+        raise GpuReadyError(invalid("the service account key is not a whole JSON key", fix)) from None

@@ -1,0 +1,194 @@
+"""The NodePool that a spec asks for: the existing one, or gcloud's defaults, with the spec laid over it."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Sequence
+
+from ..._documents import Json, covers, dig, leaves, put, without_nulls
+from ..._findings import Finding, invalid
+from ..._kube.labels import as_text
+from ..._kube.nodes import GKE_NO_PLUGIN, OPERATOR_OPT_OUT
+from ..model import NONE, Pool, PoolSpec
+from .machines import ACCELERATORS, accelerator_type, built_in_gpus
+from .settings import DEFAULT_SCOPES, scope_urls, write_settings
+from .view import EFFECTS, NO_DRIVER, ZONE_SIZES, accelerator, driver_mode, pool_of
+
+_API_EFFECTS = {effect: name for name, effect in EFFECTS.items()}
+
+
+def render(spec: PoolSpec, current: Pool | None, default_zones: Sequence[str], problems: list[Finding]) -> Json:
+    document = copy.deepcopy(current.native) if current else _new_document(spec, default_zones)
+    before = pool_of(document)
+    _set_machine(document, spec, before, problems)
+    _set_driver(document, spec, before if current else None, problems)
+    _set_sharing(document, spec, before)
+    _set_node(document, spec, before)
+    _set_autoscaling(document, spec, problems)
+    write_settings(document, spec.options, exists=current is not None)
+    _set_size(document, spec, current, problems)
+    for path, value in leaves(spec.native):
+        if not _already_holds(document, path, value):
+            put(document, path, copy.deepcopy(value))
+    return document
+
+
+def _already_holds(document: Json, path: tuple[str, ...], value: object) -> bool:
+    stored = dig(document, *path)
+    if path == ("version",):
+        # An alias such as 1.33 reads back as a full version.
+        return f"{stored}.".replace("-", ".").startswith(f"{value}.".replace("-", "."))
+    if isinstance(stored, str) and isinstance(value, str) and path == ("config", "imageType"):
+        return stored.lower() == value.lower()
+    return covers(stored, value) and (stored is not None or "status" in document)
+
+
+def _new_document(spec: PoolSpec, zones: Sequence[str]) -> Json:
+    document: Json = {
+        "name": spec.name,
+        "locations": sorted(zones),
+        "config": {"oauthScopes": scope_urls(DEFAULT_SCOPES)},
+        "management": {"autoRepair": True, "autoUpgrade": True},
+        "upgradeSettings": {"maxSurge": 1},
+    }
+    if "max_surge" in spec.options or "max_unavailable" in spec.options:
+        document["upgradeSettings"]["strategy"] = "SURGE"
+    if spec.options.get("flex_start") or spec.options.get("queued_provisioning"):
+        # GKE demands these of such a pool.
+        write_settings(document, {"reservation": "none", "auto_repair": False, "location_policy": "any"}, exists=False)
+    return document
+
+
+def gpu_of(spec: PoolSpec, current: Pool | None) -> str | None:
+    built_in = built_in_gpus(spec.machine_type or "")
+    return spec.gpu_type or (built_in[0] if built_in else current.gpu_type if current else None)
+
+
+def _set_machine(document: Json, spec: PoolSpec, before: Pool, problems: list[Finding]) -> None:
+    config, gpu_type = document["config"], gpu_of(spec, before)
+    if gpu_type is None:
+        problems.append(invalid(f"gpu_type is needed: pool {spec.name} has no GPUs yet"))
+        return
+    known, built_in = ACCELERATORS.get(gpu_type), built_in_gpus(spec.machine_type or "")
+    usual_count = known.counts[0] if known else 1
+    kept_count = before.gpus_per_node if gpu_type == before.gpu_type else 0
+    count = spec.gpus_per_node or (built_in[1] if built_in else kept_count or usual_count)
+    machine = spec.machine_type or before.machine_type
+    if (gpu_type, count) != (before.gpu_type, before.gpus_per_node):
+        gpu = {**accelerator(document), "acceleratorType": accelerator_type(gpu_type), "acceleratorCount": str(count)}
+        config["accelerators"] = [gpu]
+        if not (spec.machine_type or (known and known.fits(machine or "", count))):
+            machine = known.machine_for(count) if known else None
+    if gpu_type != before.gpu_type and not spec.disk_type:
+        # Disk types go with the machine series.
+        config.pop("diskType", None)
+        config.update({"diskType": "hyperdisk-balanced"} if known and known.needs_hyperdisk else {})
+    config["machineType"] = machine
+
+
+def _set_driver(document: Json, spec: PoolSpec, current: Pool | None, problems: list[Finding]) -> None:
+    owner = spec.driver or (current.driver if current else "managed")
+    mode = NO_DRIVER
+    if owner == "managed":
+        kept = driver_mode(document) if current and current.driver == "managed" else "DEFAULT"
+        mode = (spec.driver_version or kept).upper()
+        if spec.driver_version not in (None, "default", "latest"):
+            fix = "Use default or latest, or set driver: daemonset for an exact version."
+            problems.append(invalid(f"GKE's managed driver cannot be pinned to {spec.driver_version}", fix))
+    if (gpu := accelerator(document)) and (mode != driver_mode(document) or not current):
+        gpu["gpuDriverInstallationConfig"] = {"gpuDriverVersion": mode}
+
+    labels: dict[str, str | None] = {}
+    if spec.driver == "operator":
+        labels[GKE_NO_PLUGIN] = "true"
+        if current and current.driver != "operator":
+            labels[OPERATOR_OPT_OUT] = None
+    elif spec.driver and current and current.labels.get(GKE_NO_PLUGIN) == "true":
+        # The operator has seen these nodes, and would stay on them beside GKE's plugin.
+        labels = {GKE_NO_PLUGIN: None, OPERATOR_OPT_OUT: "false"}
+    _edit_map(document["config"], "labels", {**labels, **spec.labels})
+
+
+def _set_sharing(document: Json, spec: PoolSpec, before: Pool) -> None:
+    gpu = accelerator(document)
+    if spec.mig == NONE:
+        gpu.pop("gpuPartitionSize", None)
+    elif spec.mig:
+        gpu["gpuPartitionSize"] = spec.mig
+    if spec.sharing and spec.sharing.strategy == NONE:
+        gpu.pop("gpuSharingConfig", None)
+    elif spec.sharing:
+        clients = spec.sharing.clients or (before.sharing.clients if before.sharing else 2)
+        strategy = spec.sharing.strategy.upper().replace("-", "_")
+        gpu["gpuSharingConfig"] = {"gpuSharingStrategy": strategy, "maxSharedClientsPerGpu": str(clients)}
+
+
+def _set_node(document: Json, spec: PoolSpec, before: Pool) -> None:
+    config = document["config"]
+    config.update(without_nulls({"diskSizeGb": spec.disk_size_gb, "diskType": spec.disk_type}))
+    if spec.spot is not None and spec.spot != before.spot:
+        config["spot"] = spec.spot
+    if spec.os and spec.os != before.os:
+        config["imageType"] = f"{spec.os.upper()}_CONTAINERD"
+    if spec.zones and spec.zones != before.zones:
+        document["locations"] = list(spec.zones)
+    if (taints := spec.taints.applied_to(before.taints)) != before.taints:
+        config["taints"] = [{**taint.as_json(), "effect": _API_EFFECTS[taint.effect]} for taint in taints]
+    resource_labels = spec.options.get("resource_labels", {})
+    _edit_map(config, "resourceLabels", {key: v if v is None else as_text(v) for key, v in resource_labels.items()})
+
+
+def _edit_map(config: Json, key: str, edits: Json) -> None:
+    if (edited := without_nulls({**config.get(key, {}), **edits})) != config.get(key, {}):
+        config[key] = edited
+
+
+def _set_autoscaling(document: Json, spec: PoolSpec, problems: list[Finding]) -> None:
+    wanted, pool = spec.autoscaling, pool_of(document)
+    if wanted is None:
+        return
+    if not wanted.enabled:
+        if pool.autoscaling:
+            document["autoscaling"] = {"enabled": False}
+        return
+    divisor = len(pool.zones) if wanted.per_zone else 1
+    kept_least, kept_most = (pool.least_nodes, pool.most_nodes) if pool.autoscaling else (0, 0)
+    least = kept_least // divisor if wanted.min is None else wanted.min
+    most = math.ceil(kept_most / divisor) if wanted.max is None else wanted.max
+    if not most or least > most:
+        problems.append(invalid(f"autoscaling needs a max of at least {max(least, 1)}"))
+    # In one zone, a total and a per-zone limit are the same thing.
+    same_kind = pool.autoscaling and (pool.autoscaling.per_zone == wanted.per_zone or len(pool.zones) == 1)
+    if not same_kind or (least * divisor, most * divisor) != (kept_least, kept_most):
+        keys = ("minNodeCount", "maxNodeCount") if wanted.per_zone else ("totalMinNodeCount", "totalMaxNodeCount")
+        kept = {key: value for key, value in document.get("autoscaling", {}).items() if not key.endswith("NodeCount")}
+        document["autoscaling"] = {**kept, "enabled": True, keys[0]: least, keys[1]: most}
+
+
+def _set_size(document: Json, spec: PoolSpec, current: Pool | None, problems: list[Finding]) -> None:
+    pool = pool_of(document)
+    count = spec.node_count
+    if current and (pool.autoscaling or count is None or (count == current.node_count and pool.zones == current.zones)):
+        if (sizes := document.get(ZONE_SIZES)) is not None:
+            # A zone that is added starts with as many nodes as the others have.
+            document[ZONE_SIZES] = {zone: sizes.get(zone, max(sizes.values(), default=0)) for zone in pool.zones}
+        return
+    if count is None:
+        count = _starting_size(pool)
+    per_zone, uneven = divmod(count, len(pool.zones))
+    if uneven:
+        fix = f"Set node_count to a multiple of {len(pool.zones)}, or change zones."
+        problems.append(invalid(f"GKE cannot split node_count {count} evenly over {len(pool.zones)} zones", fix))
+    if pool.autoscaling and count > pool.most_nodes > 0:
+        problems.append(invalid(f"node_count {count} is above the autoscaling maximum of {pool.most_nodes}"))
+    document[ZONE_SIZES] = dict.fromkeys(pool.zones, per_zone)
+
+
+def _starting_size(pool: Pool) -> int:
+    if pool.options["flex_start"] or pool.options["queued_provisioning"]:
+        return 0
+    zones = len(pool.zones)
+    if pool.autoscaling is None or zones == 1:
+        return max(1, pool.least_nodes)
+    return zones * min(math.ceil(pool.least_nodes / zones), pool.most_nodes // zones)

@@ -1,0 +1,132 @@
+"""What GKE forbids in a GPU pool, as far as that is known without asking it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ..._catalog import MODELS
+from ..._documents import Json, dig, version_numbers
+from ..._findings import Finding, invalid
+from ..._kube.nodes import GKE_NO_PLUGIN
+from ..model import Pool
+from .machines import ACCELERATORS, LOCAL_SSDS, built_in_gpus
+from .settings import scope_urls
+
+_NAME = re.compile(r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?")
+_MOST_CLIENTS = 48
+_MOST_CLIENTS_BEFORE_VOLTA = 16
+_STORAGE_SCOPES = ("cloud-platform", "devstorage.read_only", "devstorage.read_write", "devstorage.full_control")
+
+
+def pool_problems(pool: Pool, cluster: Json, region: str) -> list[Finding]:
+    found = [*_machine(pool), *_driver(pool), *_sharing(pool), *_provisioning(pool), *_version_floors(pool, cluster)]
+    if not _NAME.fullmatch(pool.name):
+        found.append(
+            invalid(f"name {pool.name!r} must be up to 40 letters, digits and hyphens, starting with a letter")
+        )
+    if pool.os == "windows":
+        found.append(invalid("Windows node pools cannot have GPUs"))
+    found += [invalid(f"zone {zone} is not in {region}") for zone in pool.zones if not zone.startswith(f"{region}-")]
+    return found
+
+
+def _advice(evidence: str) -> Finding:
+    return Finding("unusual_setting", evidence, severity="warning")
+
+
+def _machine(pool: Pool) -> Iterator[Finding]:
+    if pool.gpu_type is None:
+        return
+    known, machine, count = ACCELERATORS.get(pool.gpu_type), pool.machine_type, pool.gpus_per_node
+    if known is None and machine is None:
+        yield invalid(
+            f"gpu_type {pool.gpu_type} is not one of {', '.join(ACCELERATORS)}",
+            "For a new model, name its machine_type.",
+        )
+    elif known is None:
+        yield _advice(f"GPU model {pool.gpu_type} is new to this collection, so only GKE checks its settings")
+    elif machine is None or (known.n1_counts and count not in known.counts):
+        yield invalid(f"gpus_per_node for the {pool.gpu_type} is one of {known.counts}, not {count}")
+    elif not known.fits(machine, count):
+        evidence = f"{machine} does not carry {count} x {pool.gpu_type}"
+        same_series = any(machine.split("-")[0] == other.split("-")[0] for other in known.machines)
+        if same_series and not built_in_gpus(machine):
+            yield _advice(f"{evidence}, as far as this collection knows")
+        else:
+            yield invalid(evidence, "Leave machine_type out to have it derived.")
+    if known and known.needs_hyperdisk and (pool.disk_type or "").startswith("pd-"):
+        yield invalid(f"{machine} boots only from Hyperdisk, not from {pool.disk_type}")
+    if pool.gpu_type == "h100" and count < 8 and not (pool.spot or pool.options["flex_start"]):
+        yield _advice("Google offers fewer than 8 H100s on a node only with Spot or flex start")
+    ssds = pool.options["local_ssd_count"] + pool.options["local_nvme_block_count"]
+    if ssds and ssds != (attached := LOCAL_SSDS.get(machine or "", ssds)):
+        yield invalid(f"{machine} has exactly {attached} local SSDs, not {ssds}")
+
+
+def _driver(pool: Pool) -> Iterator[Finding]:
+    no_plugin = pool.labels.get(GKE_NO_PLUGIN) == "true"
+    if pool.driver == "managed" and no_plugin:
+        evidence = f"the label {GKE_NO_PLUGIN} also stops GKE's driver install, so these nodes would have no driver"
+        yield invalid(evidence, "Set driver: operator, or remove the label.")
+    if pool.driver == "managed" and pool.driver_version == "latest" and pool.os != "cos":
+        yield invalid("driver_version latest exists only on os: cos")
+    needs_installer = pool.driver == "daemonset" or (pool.driver == "operator" and pool.os == "cos")
+    if needs_installer and not set(scope_urls(_STORAGE_SCOPES)) & set(pool.options["scopes"]):
+        yield invalid("the driver installer reads Cloud Storage, and gke_options.scopes lacks devstorage.read_only")
+    if pool.driver == "operator" and pool.os == "ubuntu" and pool.options["secure_boot"]:
+        evidence = "Secure Boot rejects the unsigned driver that the operator builds"
+        yield invalid(evidence, "Use os: cos, whose driver is signed, or turn gke_options.secure_boot off.")
+    if pool.driver == "daemonset" and pool.os == "ubuntu" and pool.mig:
+        yield invalid("the Ubuntu driver installer cannot partition GPUs", "Use os: cos or driver: managed for mig.")
+    if pool.driver == "operator" and (pool.mig or pool.sharing):
+        evidence = "sharing and mig are done by GKE's device plugin, which driver: operator turns off"
+        yield invalid(evidence, "Use driver: managed or daemonset, or configure the operator through its values.")
+
+
+def _sharing(pool: Pool) -> Iterator[Finding]:
+    model = MODELS.get(pool.gpu_type or "")
+    if model and pool.mig and re.split(r"[+-]", pool.mig)[0] not in model.mig_slices:
+        offered = ", ".join(model.mig_slices) or "none"
+        yield invalid(f"the {model.name} has no MIG profile {pool.mig}; it has: {offered}")
+    if pool.sharing:
+        early_mps = pool.sharing.strategy == "mps" and model and model.family == "pascal"
+        most = _MOST_CLIENTS_BEFORE_VOLTA if early_mps else _MOST_CLIENTS
+        if not 2 <= (pool.sharing.clients or 0) <= most:
+            yield invalid(f"sharing.clients must be from 2 to {most}, not {pool.sharing.clients}")
+
+
+def _provisioning(pool: Pool) -> Iterator[Finding]:
+    options = pool.options
+    flex, queued, compact = options["flex_start"], options["queued_provisioning"], options["compact_placement"]
+    waiting = "flex_start" if flex else "queued_provisioning"
+    forbidden = {
+        f"{waiting} needs autoscaling": (flex or queued) and not pool.autoscaling,
+        f"{waiting} excludes spot": (flex or queued) and pool.spot,
+        f"{waiting} needs reservation: none": (flex or queued) and options["reservation"] != "none",
+        "flex_start needs auto_repair: false": flex and options["auto_repair"],
+        "queued_provisioning needs an autoscaling min of 0": queued and pool.least_nodes > 0,
+        "queued_provisioning excludes compact_placement": queued and compact,
+        "compact_placement needs exactly one zone": compact and len(pool.zones) > 1,
+        "compact_placement excludes blue-green upgrades": compact and options["upgrade_strategy"] == "blue-green",
+        "max_surge and max_unavailable cannot both be 0": options["upgrade_strategy"] == "surge"
+        and not (options["max_surge"] or options["max_unavailable"]),
+        "sandbox needs os: cos": options["sandbox"] and pool.os != "cos",
+        "shutdown_grace_seconds needs spot": options["shutdown_grace_seconds"] and not pool.spot,
+        "shutdown_grace_seconds is one of 0, 30 and 120": options["shutdown_grace_seconds"] not in (0, 30, 120),
+    }
+    yield from (invalid(f"gke_options: {rule}") for rule, broken in forbidden.items() if broken)
+
+
+def _version_floors(pool: Pool, cluster: Json) -> Iterator[Finding]:
+    version = dig(cluster, "currentMasterVersion", default="")
+    floors = {
+        "driver: managed": ("1.27.2-gke.1200", pool.driver == "managed"),
+        "MPS": ("1.27.7-gke.1088000", pool.sharing and pool.sharing.strategy == "mps"),
+        "Sandbox with GPUs": ("1.29.2-gke.1108000", pool.options["sandbox"]),
+    }
+    for feature, (floor, used) in floors.items():
+        if used and version and version_numbers(version) < version_numbers(floor):
+            yield invalid(
+                f"{feature} needs GKE {floor} or later, and the cluster runs {version}", "Upgrade the cluster."
+            )

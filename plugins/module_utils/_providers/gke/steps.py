@@ -1,0 +1,172 @@
+"""The calls that turn one NodePool into another: one kind of change a call, as GKE demands."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..._documents import Json, differences, dig, merged, without_nulls
+from ..._kube.nodes import GKE_NO_PLUGIN
+from ..._kube.taints import GPU_TAINT
+from ..model import Effect, PoolSpec, Step
+from .settings import SETTINGS
+from .view import ZONE_SIZES, accelerator
+
+_GPU = "config.accelerators"
+_DRIVER = f"{_GPU}.gpuDriverInstallationConfig"
+_OPTION_NAMES = {
+    f"{_GPU}.acceleratorType": "gpu_type",
+    f"{_GPU}.acceleratorCount": "gpus_per_node",
+    f"{_GPU}.gpuPartitionSize": "mig",
+    f"{_GPU}.gpuSharingConfig": "sharing",
+    _DRIVER: "driver",
+    **{setting.dotted: f"gke_options.{name}" for name, setting in SETTINGS.items()},
+    "config.resourceLabels": "gke_options.resource_labels",
+    "config.machineType": "machine_type",
+    "config.diskSizeGb": "disk_size_gb",
+    "config.diskType": "disk_type",
+    "config.imageType": "os",
+    "config.spot": "spot",
+    "config.labels": "labels",
+    "config.taints": "taints",
+    "autoscaling": "autoscaling",
+    "locations": "zones",
+}
+# Left out of a replacement. Its version is then the control plane's, as the old one may be withdrawn.
+_OUTPUT_ONLY = (
+    *("conditions", "etag", "instanceGroupUrls", "kubeletCertInfo", "podIpv4CidrSize", "selfLink", "status"),
+    *("statusMessage", "updateInfo", "version", "config.effectiveCgroupMode"),
+    *("config.bootDisk.diskType", "config.bootDisk.sizeGb"),
+    *("networkConfig.podIpv4CidrBlock", "networkConfig.podIpv4RangeUtilization", "networkConfig.networkTierConfig"),
+)
+_GKE_OWN_KEYS = ("goog-gke", "sandbox.gke.io/", "cloud.google.com/gke-queued")
+
+
+@dataclass(frozen=True)
+class _Update:
+    paths: tuple[str, ...]
+    effect: Effect
+    body: Callable[[Json], Json]
+    verb: str = ""  # a custom method of the pool; otherwise a PUT
+
+
+def _whole(dotted: str, effect: Effect, field: str = "", inner: str = "") -> _Update:
+    """An update whose request holds one part of the pool, under `field` and then `inner`."""
+    path = dotted.split(".")
+
+    def body(document: Json) -> Json:
+        value = dig(document, *path)
+        return {field or path[-1]: without_nulls({inner: value or None}) if inner else value or {}}
+
+    return _Update((dotted,), effect, body)
+
+
+def _machine(document: Json) -> Json:
+    config = document["config"]
+    size = config.get("diskSizeGb") and str(config["diskSizeGb"])
+    return without_nulls({"machineType": config["machineType"], "diskType": config.get("diskType"), "diskSizeGb": size})
+
+
+_LABELS = _whole("config.labels", Effect.NONE, inner="labels")
+_ROLLING_PARTS = (
+    "bootDisk",
+    "containerdConfig",
+    "fastSocket",
+    "gcfsConfig",
+    "gvnic",
+    "kubeletConfig",
+    "linuxNodeConfig",
+    "loggingConfig",
+    "workloadMetadataConfig",
+)
+# In the order of sending. Upgrade settings lead so that they govern any roll that follows.
+_UPDATES = (
+    _whole("upgradeSettings", Effect.NONE),
+    _Update(("management",), Effect.NONE, lambda pool: {"management": pool["management"]}, ":setManagement"),
+    _Update(("autoscaling",), Effect.NONE, lambda pool: {"autoscaling": pool["autoscaling"]}, ":setAutoscaling"),
+    _whole("locations", Effect.NONE),
+    _LABELS,
+    _whole("config.taints", Effect.NONE, inner="taints"),
+    _whole("config.tags", Effect.NONE, inner="tags"),
+    _whole("nodeDrainConfig", Effect.NONE),
+    _whole("config.resourceLabels", Effect.ROLLS, inner="labels"),
+    _Update((_DRIVER,), Effect.ROLLS, lambda pool: {"accelerators": pool["config"]["accelerators"]}),
+    _Update(("config.machineType", "config.diskSizeGb", "config.diskType"), Effect.ROLLS, _machine),
+    _whole("config.imageType", Effect.ROLLS),
+    _whole("version", Effect.ROLLS, field="nodeVersion"),
+    *(_whole(f"config.{part}", Effect.ROLLS) for part in _ROLLING_PARTS),
+)
+
+
+def _under(path: str, prefix: str) -> bool:
+    return f"{path}.".startswith(f"{prefix}.")
+
+
+def _names(paths: list[str]) -> tuple[str, ...]:
+    def name(path: str) -> str:
+        return next((name for prefix, name in _OPTION_NAMES.items() if _under(path, prefix)), f"native.{path}")
+
+    return tuple(dict.fromkeys(map(name, paths)))
+
+
+def _changed_paths(current: Json, wanted: Json) -> list[str]:
+    before, after = (merged(pool, {"config": {"accelerators": accelerator(pool)}}) for pool in (current, wanted))
+    return [".".join(path) for path in differences(before, after) if path[0] != ZONE_SIZES]
+
+
+def deletion(pool_path: str, changes: tuple[str, ...] = ("state: absent",), effect: Effect = Effect.EVICTS) -> Step:
+    return Step(changes, effect, "DELETE", pool_path)
+
+
+def creation(pool_path: str, wanted: Json, spec: PoolSpec, *, gke_taints: bool) -> Step:
+    pool = copy.deepcopy(wanted)
+    sizes = pool.pop(ZONE_SIZES, None) or {}
+    pool.setdefault("initialNodeCount", 0)
+    if sizes:
+        pool["initialNodeCount"] = max(sizes.values())
+    for *parents, key in (dotted.split(".") for dotted in _OUTPUT_ONLY):
+        if dig(spec.native, *parents, key) is None:
+            dig(pool, *parents, default={}).pop(key, None)
+    config = pool["config"]
+    # GKE adds these itself, and refuses them as duplicates.
+    if "taints" in config:
+        config["taints"] = [taint for taint in config["taints"] if not _gke_adds(taint, gke_taints)]
+    for key in {"labels", "resourceLabels"} & set(config):
+        config[key] = {name: value for name, value in config[key].items() if not name.startswith(_GKE_OWN_KEYS)}
+    return Step(("a new pool",), Effect.NONE, "POST", pool_path.rpartition("/")[0], {"nodePool": pool})
+
+
+def _gke_adds(taint: Json, gke_taints: bool) -> bool:
+    gpu_taint = (taint["key"], taint["effect"]) == (GPU_TAINT.key, "NO_SCHEDULE")
+    return (gpu_taint and gke_taints) or taint["key"].startswith(_GKE_OWN_KEYS)
+
+
+def changes(pool_path: str, current: Json, wanted: Json, spec: PoolSpec, *, gke_taints: bool) -> tuple[Step, ...]:
+    paths = _changed_paths(current, wanted)
+    covered = {update: [p for p in paths if any(_under(p, prefix) for prefix in update.paths)] for update in _UPDATES}
+    if fixed := [path for path in paths if not any(path in found for found in covered.values())]:
+        return deletion(pool_path, _names(fixed), Effect.REPLACES), creation(
+            pool_path, wanted, spec, gke_taints=gke_taints
+        )
+
+    updates = [update for update in _UPDATES if covered[update]]
+    if dig(wanted, "config", "labels", GKE_NO_PLUGIN):
+        # This label also stops GKE's driver install, so a pool must never have it while GKE owns the driver.
+        updates.sort(key=lambda update: update is _LABELS)
+    steps = []
+    for update in updates:
+        # The etag keeps us from replacing a set of labels or taints that someone has just added to.
+        guard = {} if update.verb else without_nulls({"etag": current.get("etag")})
+        method, body = "POST" if update.verb else "PUT", {**update.body(wanted), **guard}
+        steps.append(Step(_names(covered[update]), update.effect, method, pool_path + update.verb, body))
+    return (*steps, *_resize(pool_path, current.get(ZONE_SIZES) or {}, wanted.get(ZONE_SIZES) or {}))
+
+
+def _resize(pool_path: str, current: dict[str, int], wanted: dict[str, int]) -> list[Step]:
+    sizes = {zone: current.get(zone, max(current.values(), default=None)) for zone in wanted}
+    if sizes == wanted:
+        return []
+    shrinks = any(current.get(zone, 0) > size for zone, size in wanted.items())
+    body = {"nodeCount": max(wanted.values())}
+    return [Step(("node_count",), Effect.EVICTS if shrinks else Effect.NONE, "POST", f"{pool_path}:setSize", body)]

@@ -1,0 +1,171 @@
+"""One vocabulary for node pools, whatever the provider."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from enum import Enum, auto
+from typing import Literal
+
+from .._catalog import mig_slices
+from .._documents import Json
+from .._errors import GpuReadyError
+from .._findings import Finding, invalid
+from .._kube.taints import Taint, TaintEdit, parse_taints
+
+Status = Literal["planned", "busy", "running", "error"]
+NONE = "none"
+
+
+@dataclass(frozen=True)
+class Autoscaling:
+    min: int
+    max: int
+    per_zone: bool = False
+
+
+@dataclass(frozen=True)
+class AutoscalingSpec:
+    enabled: bool = True
+    min: int | None = None
+    max: int | None = None
+    per_zone: bool = False
+
+
+@dataclass(frozen=True)
+class Sharing:
+    strategy: str
+    clients: int | None = None
+
+
+@dataclass(frozen=True)
+class PoolSpec:
+    """What the user asked for. None means "leave as it is"."""
+
+    name: str
+    gpu_type: str | None = None
+    gpus_per_node: int | None = None
+    machine_type: str | None = None
+    node_count: int | None = None
+    autoscaling: AutoscalingSpec | None = None
+    zones: tuple[str, ...] | None = None
+    os: str | None = None
+    driver: str | None = None
+    driver_version: str | None = None
+    sharing: Sharing | None = None
+    mig: str | None = None
+    spot: bool | None = None
+    disk_size_gb: int | None = None
+    disk_type: str | None = None
+    labels: Mapping[str, str | None] = field(default_factory=dict)
+    taints: TaintEdit = field(default_factory=TaintEdit)
+    options: Json = field(default_factory=dict)
+    native: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A pool as it is, or as it will be."""
+
+    name: str
+    node_selector: dict[str, str]
+    node_labels: dict[str, str]  # those that its nodes will have, the provider's own included
+    status: Status
+    gpu_type: str | None = None
+    gpus_per_node: int = 0
+    machine_type: str | None = None
+    node_count: int | None = None  # None: the provider would not say
+    autoscaling: Autoscaling | None = None
+    zones: tuple[str, ...] = ()
+    os: str | None = None
+    driver: str = "managed"
+    driver_version: str | None = None
+    sharing: Sharing | None = None
+    mig: str | None = None
+    spot: bool = False
+    disk_size_gb: int | None = None
+    disk_type: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    options: Json = field(default_factory=dict)
+    wakes_for_pods: bool = True
+    trouble: str = ""
+    native: Json = field(default_factory=dict)
+
+    def _total(self, bound: int) -> int:
+        return bound * len(self.zones) if self.autoscaling and self.autoscaling.per_zone else bound
+
+    @property
+    def least_nodes(self) -> int:
+        return self._total(self.autoscaling.min) if self.autoscaling else self.node_count or 0
+
+    @property
+    def most_nodes(self) -> int:
+        return self._total(self.autoscaling.max) if self.autoscaling else self.node_count or 0
+
+    @property
+    def expected_nodes(self) -> int:
+        """The autoscaler may change its mind while we wait, and does not itself grow a pool to its minimum."""
+        if self.autoscaling:
+            return min(self.node_count or 0, max(self.least_nodes, 1))
+        return self.node_count or 0
+
+    @property
+    def devices_per_node(self) -> int:
+        """Whole GPUs, or their MIG slices. With an unknown profile, at least one slice each."""
+        return self.gpus_per_node * (mig_slices(self.gpu_type or "", self.mig or "") or 1)
+
+    @property
+    def offered_per_node(self) -> int:
+        return self.devices_per_node * ((self.sharing and self.sharing.clients) or 1)
+
+    def as_result(self) -> Json:
+        result = {**asdict(self), "zones": list(self.zones), "taints": list(map(str, self.taints))}
+        del result["native"]
+        return result
+
+    @classmethod
+    def from_result(cls, result: Json) -> Pool:
+        try:
+            known = {item.name: result[item.name] for item in fields(cls) if item.name != "native"}
+        except KeyError:
+            fix = "Pass the `pool` that gpu_nodepool returns."
+            raise GpuReadyError(invalid("an entry of `pools` is not a result of gpu_nodepool", fix)) from None
+        known["zones"], known["taints"] = tuple(known["zones"]), parse_taints(known["taints"], []).add
+        known["autoscaling"] = known["autoscaling"] and Autoscaling(**known["autoscaling"])
+        known["sharing"] = known["sharing"] and Sharing(**known["sharing"])
+        return cls(**known)
+
+
+class Effect(Enum):
+    """What a step does to the nodes that exist."""
+
+    NONE = auto()
+    EVICTS = auto()
+    ROLLS = auto()
+    REPLACES = auto()
+
+
+@dataclass(frozen=True)
+class Step:
+    """One write to a provider."""
+
+    changes: tuple[str, ...]  # in the names of the user's options
+    effect: Effect
+    method: str
+    path: str
+    body: Json | None = None
+
+
+@dataclass(frozen=True)
+class PoolDesign:
+    wanted: Pool
+    steps: tuple[Step, ...]
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class ClusterDesign:
+    current: Json | None  # as the module returns it
+    wanted: Json | None
+    steps: tuple[Step, ...]

@@ -1,0 +1,166 @@
+"""Waiting until every expected node offers its GPUs, and stopping as soon as one never will."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ._diagnosis.engine import Verdict, newest_by_object, plugin_clash, pod_verdict, refusal, shortfall, symptom
+from ._diagnosis.examiner import Examiner, warnings_in
+from ._documents import Json, dig
+from ._errors import GpuReadyError
+from ._findings import Finding
+from ._kube.client import Kube, labels_of, path, selector_text
+from ._kube.labels import selects
+from ._kube.nodes import OPERATOR_OPT_OUT, OPERATOR_PRESENT, Node
+from ._kube.pods import by_node, component, containers, is_ready
+from ._kube.watch import Query, Watches
+from ._providers.model import Pool
+from ._run import Run
+from ._wait import Deadline
+
+# After a change, the pods that it replaces may go on failing for this long.
+_REPLACEMENT_SECONDS = 180
+
+
+@dataclass(frozen=True)
+class OperatorGoal:
+    namespace: str
+    driver_version: str | None  # None: no particular one
+    should_discover: Callable[[Node], bool]
+
+
+@dataclass(frozen=True)
+class Goal:
+    selector: Mapping[str, str]
+    pools: Sequence[Pool]
+    wanted: Callable[[Node], bool]
+    operator: OperatorGoal | None = None
+    doomed_pods: Collection[str] = field(default_factory=frozenset)  # uids
+
+
+def pool_of(node: Node, pools: Iterable[Pool]) -> Pool | None:
+    return next((pool for pool in pools if selects(pool.node_selector, node.labels)), None)
+
+
+def expected_gpus(node: Node, pools: Iterable[Pool]) -> int:
+    pool = pool_of(node, pools)
+    return pool.offered_per_node if pool else 0
+
+
+def missing_nodes(pools: Iterable[Pool], nodes: Sequence[Node], selector: Mapping[str, str]) -> dict[str, Finding]:
+    """By pool. A pool that the selector takes only a part of cannot be counted."""
+    missing = {}
+    for pool in pools:
+        joined = sum(selects(pool.node_selector, node.labels) for node in nodes)
+        if joined < pool.expected_nodes and selects(selector, pool.node_labels):
+            evidence = f"pool {pool.name} has {joined} of {pool.expected_nodes} nodes. {pool.trouble}".strip()
+            missing[pool.name] = Finding("nodes_missing", evidence)
+    return missing
+
+
+class Readiness:
+    def __init__(self, kube: Kube, watches: Watches, goal: Goal) -> None:
+        self._watches, self._goal, self._examiner = watches, goal, Examiner(kube)
+        self._started = time.monotonic()
+        self._first_seen: dict[tuple[str, tuple[str, ...]], float] = {}
+        self.nodes: list[Node] = []
+
+    def wait(self, deadline: Deadline, run: Run, also: Callable[[], list[Verdict]] = list) -> list[Node]:
+        verdicts: list[Verdict] = []
+        for _change in self._watches.changes(deadline):
+            if not (verdicts := self._outstanding()):
+                return self.nodes
+            verdicts += also()
+            if final := self._final(verdicts):
+                raise GpuReadyError(*final)
+            stages = Counter(verdict.finding.as_result()["stage"] for verdict in verdicts)
+            run.progress(
+                "waiting for GPUs: " + ", ".join(f"{count} at stage {stage}" for stage, count in stages.items())
+            )
+        timeout = Finding("timed_out", f"GPUs were not ready after {deadline.seconds} s")
+        raise GpuReadyError(*(verdict.finding for verdict in verdicts), timeout)
+
+    def _final(self, verdicts: list[Verdict]) -> list[Finding]:
+        now = time.monotonic()
+        keyed = {(verdict.finding.cause, verdict.finding.nodes): verdict for verdict in verdicts}
+        self._first_seen = {key: self._first_seen.get(key, now) for key in keyed}
+        causes = {
+            verdict.finding.cause
+            for key, verdict in keyed.items()
+            if verdict.final_after is not None and now - self._first_seen[key] >= verdict.final_after
+        }
+        return [verdict.finding for verdict in verdicts if verdict.finding.cause in causes]
+
+    def _outstanding(self) -> list[Verdict]:
+        goal, operator = self._goal, self._goal.operator
+        everyone = list(map(Node, self._watches.items(Query(path("nodes"), selector_text(goal.selector)))))
+        self.nodes = [node for node in everyone if node.has_gpu and goal.wanted(node) and not node.leaving]
+        unseen = [n for n in everyone if operator and n.ready and not n.discovered and operator.should_discover(n)]
+        daemonsets = list(filter(component, self._watches.items(Query(path("daemonsets")))))
+        pods = self._stack_pods(daemonsets)
+        on_node = by_node(filter(component, pods))
+        pending = {
+            node.name: node
+            for node in (*unseen, *(n for n in self.nodes if not self._done(n, on_node.get(n.name, []))))
+        }
+        verdicts = [Verdict(found) for found in missing_nodes(goal.pools, everyone, goal.selector).values()]
+        if not (self.nodes or pending or goal.pools):
+            verdicts.append(
+                Verdict(Finding("no_gpu_nodes", f"none of the {len(everyone)} selected nodes shows an NVIDIA GPU"), 3)
+            )
+        if not pending:
+            return verdicts
+
+        namespaces = {item["metadata"]["namespace"] for item in (*daemonsets, *pods)} | (
+            {operator.namespace} if operator else set()
+        )
+        events = newest_by_object(event for name in namespaces for event in self._watches.items(warnings_in(name)))
+        if operator and (stalled := self._stalled_operator(operator.namespace, pods, events)):
+            verdicts.append(stalled)
+        pairs = [(node, expected_gpus(node, goal.pools)) for node in pending.values()]
+        for verdict in self._examiner.verdicts(pairs, on_node, daemonsets, events):
+            doomed = any(
+                pod["metadata"]["uid"] in goal.doomed_pods for pod in on_node.get(verdict.finding.nodes[0], [])
+            )
+            recent = time.monotonic() - self._started < _REPLACEMENT_SECONDS
+            verdicts.append(
+                Verdict(verdict.finding) if doomed and recent and verdict.finding.cause != "node_not_ready" else verdict
+            )
+        return verdicts
+
+    def _stack_pods(self, daemonsets: list[Json]) -> list[Json]:
+        home = self._goal.operator and self._goal.operator.namespace
+        queries = {Query(path("pods", home))} if home else set()
+        for daemonset in daemonsets:
+            if (namespace := daemonset["metadata"]["namespace"]) != home:
+                labels = selector_text(daemonset["spec"]["selector"].get("matchLabels", {}))
+                queries.add(Query(path("pods", namespace), labels))
+        return list({pod["metadata"]["uid"]: pod for query in queries for pod in self._watches.items(query)}.values())
+
+    def _done(self, node: Node, pods: list[Json]) -> bool:
+        if not node.ready or shortfall(node, expected_gpus(node, self._goal.pools)) or plugin_clash(node, pods):
+            return False
+        operator = self._goal.operator
+        if not operator or OPERATOR_PRESENT not in node.labels or node.labels.get(OPERATOR_OPT_OUT) == "false":
+            return True
+        images = [c["image"] for pod in pods for c in containers(pod) if c["name"] == "nvidia-driver-ctr"]
+        current = not operator.driver_version or all(operator.driver_version in image for image in images)
+        return current and any(component(pod) == "validator" and is_ready(pod) for pod in pods)
+
+    def _stalled_operator(self, namespace: str, pods: list[Json], events: Mapping[str, Json]) -> Verdict | None:
+        controllers = [
+            pod
+            for pod in pods
+            if labels_of(pod).get("app.kubernetes.io/component") == "gpu-operator" and "app" in labels_of(pod)
+        ]
+        if any(map(is_ready, controllers)):
+            return None
+        if controllers:
+            found = symptom(max(controllers, key=lambda pod: pod["metadata"]["creationTimestamp"]), events)
+            verdict = pod_verdict(found, self._examiner.log(found), ())
+            return Verdict(verdict.finding) if found.pod["metadata"]["uid"] in self._goal.doomed_pods else verdict
+        refused = (event for event in events.values() if event.get("reason") == "FailedCreate")
+        return next((refusal(event) for event in refused if dig(event, "metadata", "namespace") == namespace), None)

@@ -1,0 +1,169 @@
+"""`gpu_smoke_test`: prove that CUDA runs on every GPU node, or say which node and why not."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+from .._connection import Connection
+from .._diagnosis.engine import newest_by_object, plugin_clash
+from .._diagnosis.examiner import Examiner, warnings_in
+from .._documents import Json
+from .._errors import ApiError, GpuReadyError, ignoring, raise_errors
+from .._findings import Finding, Severity, invalid, skipped
+from .._kube.client import Kube, name_of, path, selector_text
+from .._kube.labels import selects
+from .._kube.nodes import Node
+from .._kube.pods import by_node, component, gpu_pods
+from .._kube.watch import Query, Watches
+from .._providers.model import Pool
+from .._readiness import expected_gpus, missing_nodes, pool_of
+from .._run import Run
+from .._wait import Deadline
+from .pod import Seat
+from .report import report
+from .request import Request, parse_request
+from .runner import Runner
+from .session import Session
+from .triage import Outcome, triage
+from .wake import wake
+
+
+def smoke_test(params: Json, connection: Connection, run: Run) -> None:
+    request = parse_request(params, run.findings)
+    raise_errors(run.findings)
+    kube, pools, deadline = connection.kube, connection.pools(params["pools"]), Deadline(request.seconds)
+    if not isinstance(request.wake, bool):
+        unknown = request.wake - {pool.name for pool in pools}
+        raise_errors(invalid(f"scale_from_zero names {name}, which is no GPU pool of this cluster") for name in unknown)
+    query, session = Query(path("nodes"), selector_text(request.selector)), Session(kube, request, run.findings)
+    found: list[Finding] = []
+
+    with Watches(kube) as watches, nullcontext() if run.check_mode else session:
+
+        def gpu_nodes() -> list[Node]:
+            return [node for node in map(Node, watches.items(query)) if node.has_gpu or pool_of(node, pools)]
+
+        nodes = gpu_nodes()
+        pools = [pool for pool in pools if selects(request.selector, pool.node_labels) or _has_nodes(pool, nodes)]
+        pods = _pods_on(kube, nodes, run)
+        waking = [pool for pool in _sleeping(pools, nodes) if pool.wakes_for_pods and request.wakes(pool.name)]
+        if not run.check_mode:
+            session.forbid_preemption(pods)
+        if waking and not run.check_mode:
+            try:
+                wake(kube, watches, session, waking, deadline, run)
+            except GpuReadyError as error:
+                # The other pools are still worth testing, for what time is left.
+                found += error.findings
+            nodes = gpu_nodes()
+            pods = _pods_on(kube, nodes, run)
+
+        on_node, classes = by_node(pods), _runtime_classes(kube)
+        sorted_out = {
+            node.name: triage(node, pool_of(node, pools), on_node.get(node.name, []), request, classes)
+            for node in nodes
+        }
+        seats = {name: seat for name, seat in sorted_out.items() if isinstance(seat, Seat)}
+        outcomes = {name: outcome for name, outcome in sorted_out.items() if isinstance(outcome, Outcome)}
+        outcomes |= _diagnosed(kube, [node for node in nodes if node.name in outcomes], outcomes, on_node, pools)
+        if run.check_mode:
+            outcomes |= {name: Outcome("planned") for name in seats}
+        elif seats:
+            outcomes |= Runner(kube, watches, query, session, request).test(seats, deadline, run)
+
+    asleep = [pool.name for pool in _sleeping(pools, nodes) if not pool.expected_nodes]
+    real_pools = [pool for pool in pools if pool.status != "planned" or not run.check_mode]
+    absent = missing_nodes(real_pools, nodes, request.selector)
+    missing = sum(
+        pool.expected_nodes - sum(pool_of(n, [pool]) is not None for n in nodes)
+        for pool in real_pools if pool.name in absent
+    )
+    run.result = report(nodes, outcomes, pools, asleep, max(missing, request.expected_nodes - len(nodes)))
+    found += [*absent.values(), *_coverage(request, nodes, outcomes, asleep)]
+    found += [replace(clash, severity="warning") for n in nodes if (clash := plugin_clash(n, on_node.get(n.name, [])))]
+    # In check mode the tasks before this one have not run, so what is wrong now may be what they would mend.
+    run.findings += [replace(finding, severity="warning") for finding in found] if run.check_mode else found
+
+
+def _has_nodes(pool: Pool, nodes: Sequence[Node]) -> bool:
+    return any(selects(pool.node_selector, node.labels) for node in nodes)
+
+
+def _sleeping(pools: Sequence[Pool], nodes: Sequence[Node]) -> list[Pool]:
+    return [pool for pool in pools if pool.autoscaling and pool.status != "planned" and not _has_nodes(pool, nodes)]
+
+
+def _pods_on(kube: Kube, nodes: Sequence[Node], run: Run) -> list[Json]:
+    try:
+        return gpu_pods(kube, [node.name for node in nodes])
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        run.findings.append(skipped("which GPUs are in use", error.message))
+        return []
+
+
+def _runtime_classes(kube: Kube) -> list[str]:
+    with ignoring(403):
+        return list(map(name_of, kube.items(path("runtimeclasses"))))
+    return []
+
+
+def _diagnosed(
+    kube: Kube,
+    nodes: Sequence[Node],
+    outcomes: Mapping[str, Outcome],
+    pods: Mapping[str, list[Json]],
+    pools: Sequence[Pool],
+) -> dict[str, Outcome]:
+    broken = [
+        node
+        for node in nodes
+        if outcomes[node.name].status in ("failed", "not_ready") and not outcomes[node.name].finding
+    ]
+    daemonsets: list[Json] = []
+    events: list[Json] = []
+    with ignoring(403):
+        daemonsets += filter(component, kube.items(path("daemonsets")) if broken else [])
+        for query in {warnings_in(item["metadata"]["namespace"]) for item in daemonsets}:
+            events += kube.items(query.path, fields=query.fields)
+    stack = {node.name: list(filter(component, pods.get(node.name, []))) for node in broken}
+    pairs = [(node, expected_gpus(node, pools)) for node in broken]
+    findings = (
+        verdict.finding for verdict in Examiner(kube).verdicts(pairs, stack, daemonsets, newest_by_object(events))
+    )
+    return {found.nodes[0]: Outcome(outcomes[found.nodes[0]].status, found.evidence, found) for found in findings}
+
+
+def _coverage(
+    request: Request, nodes: Sequence[Node], outcomes: Mapping[str, Outcome], asleep: Sequence[str]
+) -> list[Finding]:
+    def untested(reason: str, evidence: str, names: tuple[str, ...] = ()) -> Finding:
+        allowed = reason in request.allow_untested
+        severity: Severity = "warning" if allowed else "error"
+        remedy = "Set scale_from_zero" if reason == "asleep" else f"Test again when it is no longer {reason}"
+        return Finding(
+            "untested",
+            evidence,
+            names,
+            f"{remedy}." if allowed else f"{remedy}, or list {reason} in allow_untested.",
+            severity,
+        )
+
+    findings = [outcome.finding for outcome in outcomes.values() if outcome.finding]
+    findings += [
+        untested(o.status, f"{o.status}: {o.detail}", (name,))
+        for name, o in outcomes.items()
+        if o.status in ("busy", "cordoned")
+    ]
+    findings += [untested("asleep", f"pool {name} is asleep at zero nodes") for name in asleep]
+    if not (nodes or asleep):
+        where = f" with the labels {request.selector}" if request.selector else ""
+        findings.append(Finding("no_gpu_nodes", f"no node{where} offers a GPU or is labelled as having one"))
+    elif len(nodes) < request.expected_nodes:
+        findings.append(
+            Finding("nodes_missing", f"there are {len(nodes)} GPU nodes, and {request.expected_nodes} are expected")
+        )
+    return findings

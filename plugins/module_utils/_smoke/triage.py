@@ -1,0 +1,85 @@
+"""Which nodes can be tested and how, and why the others cannot. Pure."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from .._diagnosis.engine import shortfall
+from .._documents import Json, dig
+from .._findings import Finding, some
+from .._kube.nodes import GKE_POOL, Node
+from .._kube.pods import component, held_gpus, is_gpu_job, job_names
+from .._providers.model import Pool
+from .pod import Seat
+from .request import Request
+
+# Under time-sharing a node can offer hundreds of slots; each is a container.
+_MOST_CONTAINERS = 64
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    detail: str = ""
+    finding: Finding | None = None
+    resources: Sequence[str] = ()
+
+
+def failed(finding: Finding) -> Outcome:
+    return Outcome("failed", finding.evidence, finding)
+
+
+def triage(
+    node: Node, pool: Pool | None, pods: Sequence[Json], request: Request, runtime_classes: Collection[str]
+) -> Seat | Outcome:
+    """An outcome without a finding that is `failed` or `not_ready` still needs its diagnosis."""
+    if not node.ready:
+        return Outcome("cordoned", "the node is being removed") if node.leaving else Outcome("not_ready")
+    if shortfall(node, pool.offered_per_node if pool else 0) and not node.leaving:
+        return Outcome("failed")
+    if node.cordoned:
+        return Outcome("cordoned", "the node is cordoned")
+
+    offered = Counter(node.allocatable)
+    if name := request.resource_name:
+        if name not in offered:
+            evidence = f"the node offers {', '.join(offered)}, not {name}"
+            return failed(Finding("gpus_missing", evidence, (node.name,), "Leave resource_name out to have it found."))
+        offered = Counter({name: offered[name]})
+    free = offered - sum((held_gpus(pod) for pod in pods if is_gpu_job(pod)), Counter[str]())
+    if not free:
+        return Outcome("busy", f"its GPUs are held by {some(job_names(pods))}")
+    count = min(_devices(node, pool), _MOST_CONTAINERS) if request.all_gpus else 1
+    return Seat(
+        node.labels,
+        node.taints,
+        sorted(free.elements())[:count],
+        _runtime_class(node, pods, runtime_classes),
+        node.name,
+    )
+
+
+def _devices(node: Node, pool: Pool | None) -> int:
+    """Cards or MIG slices, as opposed to the slots that sharing makes of them."""
+    clients = node.labels.get("nvidia.com/gpu.replicas") or node.labels.get(
+        "cloud.google.com/gke-max-shared-clients-per-gpu", ""
+    )
+    slots = pool.sharing.clients if pool and pool.sharing else int(clients) if clients.isdigit() else 1
+    return max(sum(node.allocatable.values()) // (slots or 1), 1)
+
+
+def _runtime_class(node: Node, pods: Sequence[Json], classes: Collection[str]) -> str | None:
+    """A RuntimeClass is cluster-wide and proves nothing about a node. The one its device plugin runs under does."""
+    plugins = [pod for pod in pods if component(pod) == "device_plugin"]
+    if plugins:
+        name: str | None = plugins[0]["spec"].get("runtimeClassName")
+        return name
+    handlers = {handler.get("name") for handler in dig(node.raw, "status", "runtimeHandlers", default=[])}
+    toolkit = node.labels.get("nvidia.com/gpu.deploy.container-toolkit") == "true"
+    return (
+        "nvidia"
+        if "nvidia" in classes and (toolkit or ("nvidia" in handlers and GKE_POOL not in node.labels))
+        else None
+    )

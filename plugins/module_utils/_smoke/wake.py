@@ -1,0 +1,44 @@
+"""Waking autoscaled pools from zero, with a pod that only they can run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .._diagnosis.engine import Verdict, newest_by_object
+from .._findings import Finding
+from .._kube.client import Kube, path
+from .._kube.taints import GPU_TAINT
+from .._kube.watch import Query, Watches
+from .._providers.model import Pool
+from .._readiness import Goal, Readiness, pool_of
+from .._run import Run
+from .._wait import Deadline
+from .pod import Seat
+from .session import Session
+
+# The autoscaler takes a while to learn of a new pool, and says "no" until then.
+_FINAL_AFTER = {"FailedScaleUp": 5.0, "NotTriggerScaleUp": 300.0}
+
+
+def wake(kube: Kube, watches: Watches, session: Session, pools: Sequence[Pool], deadline: Deadline, run: Run) -> None:
+    """Returns once each pool has a node that offers its GPUs. The test proper then treats that like any other node."""
+    names = {
+        session.start(
+            Seat(pool.node_labels, (GPU_TAINT, *pool.taints), [GPU_TAINT.key], node_selector=pool.node_selector)
+        ): pool.name
+        for pool in pools
+    }
+
+    def refusals() -> list[Verdict]:
+        events = watches.items(Query(path("events", session.namespace), fields="source=cluster-autoscaler"))
+        return [
+            Verdict(Finding("scale_up_failed", f"pool {names[pod]}: {event['message']}"), _FINAL_AFTER[event["reason"]])
+            for event in newest_by_object(events).values()
+            if (pod := event["involvedObject"]["name"]) in names and event["reason"] in _FINAL_AFTER
+        ]
+
+    goal = Goal({}, [replace(pool, node_count=1) for pool in pools], lambda node: pool_of(node, pools) is not None)
+    Readiness(kube, watches, goal).wait(deadline, run, refusals)
+    for pod in watches.items(session.pods):
+        session.remove(pod)

@@ -1,0 +1,116 @@
+"""Taints and labels on many nodes at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ._connection import Connection
+from ._consent import eviction_refusal, unseen_refusal
+from ._documents import Json, dig
+from ._errors import GpuReadyError, ignoring, raise_errors
+from ._findings import Finding, invalid
+from ._kube.client import Kube, name_of, path
+from ._kube.labels import parse_labels, parse_selector, placed_on
+from ._kube.nodes import Node, list_nodes
+from ._kube.pods import by_node, component, gpu_pods, is_gpu_job, pod_spec
+from ._kube.taints import Taint, TaintEdit, parse_taints
+from ._run import Run
+from ._wait import in_parallel
+
+
+@dataclass(frozen=True)
+class NodeEdit:
+    taints: TaintEdit
+    labels: dict[str, str | None]
+
+    def added_taints(self, node: Node) -> list[Taint]:
+        return [taint for taint in self.taints.add if taint not in node.taints]
+
+    def patch(self, node: Node) -> Json | None:
+        patch: Json = {}
+        if (taints := self.taints.applied_to(node.taints)) != node.taints:
+            # Taints that stay go back exactly as they came, `timeAdded` and all.
+            stored = dict(zip(node.taints, dig(node.raw, "spec", "taints", default=[]), strict=True))
+            patch["spec"] = {"taints": [stored.get(taint) or taint.as_json() for taint in taints] or None}
+        if labels := {key: value for key, value in self.labels.items() if node.labels.get(key) != value}:
+            patch["metadata"] = {"labels": labels}
+        return patch or None
+
+    def views(self, node: Node) -> tuple[Json, Json]:
+        before = {key: node.labels[key] for key in self.labels if key in node.labels}
+        after = {key: value for key, value in self.labels.items() if value is not None}
+        return (
+            {"taints": list(map(str, node.taints)), "labels": before},
+            {"taints": list(map(str, self.taints.applied_to(node.taints))), "labels": after},
+        )
+
+
+def edit_nodes(params: Json, connection: Connection, run: Run) -> None:
+    absent = params["state"] == "absent"
+    labels = parse_labels("labels", params["labels"], run.findings)
+    taints = parse_taints(params["taints"], run.findings, remove_all=absent)
+    selector = parse_selector(params["node_selector"], run.findings)
+    if not (params["taints"] or labels):
+        run.findings.append(invalid("neither taints nor labels is given"))
+    raise_errors(run.findings)
+
+    kube, edit = connection.kube, NodeEdit(taints, dict.fromkeys(labels) if absent else labels)
+    nodes = [node for node in list_nodes(kube, selector) if selector or node.has_gpu]
+    pending = [node for node in nodes if edit.patch(node)]
+    run.result = {"nodes": [node.name for node in nodes], "changed_nodes": []}
+    if not nodes and not absent:
+        evidence = f"no node has the labels {selector}" if selector else "no node is known to have a GPU"
+        run.findings.append(Finding("no_nodes_matched", evidence, severity="warning"))
+    if not pending:
+        return
+    if not params["allow_disruption"]:
+        raise_errors(_evictions(kube, edit, pending))
+    run.findings += _stranded_daemonsets(kube, edit, pending)
+
+    run.result["changed_nodes"] = [node.name for node in pending]
+    before, after = {}, {}
+    for node in pending:
+        before[node.name], after[node.name] = edit.views(node)
+    if run.proceed(before, after):
+        in_parallel(lambda node: kube.edit("nodes", node.raw, lambda current: edit.patch(Node(current))), pending)
+
+
+def _evictions(kube: Kube, edit: NodeEdit, nodes: list[Node]) -> list[Finding]:
+    """A GPU job is hit when it is evicted itself, or when the driver or device plugin under it is."""
+    exposed = [
+        node
+        for node in nodes
+        if any(taint.effect == "NoExecute" for taint in edit.added_taints(node)) or _steering_labels(edit, node)
+    ]
+    causes = [str(taint) for taint in edit.taints.add if taint.effect == "NoExecute"]
+    change = ", ".join(causes + sorted({label for node in exposed for label in _steering_labels(edit, node)}))
+    try:
+        pods = by_node(gpu_pods(kube, [node.name for node in exposed]))
+    except GpuReadyError as error:
+        return unseen_refusal(change, error)
+    hit = []
+    for node in exposed:
+        evicting = [taint for taint in edit.added_taints(node) if taint.effect == "NoExecute"]
+        here = pods.get(node.name, [])
+        evicted = [pod for pod in here if not all(t.tolerated_by(pod["spec"].get("tolerations", [])) for t in evicting)]
+        hit += evicted if all(map(is_gpu_job, evicted)) and not _steering_labels(edit, node) else here
+    return eviction_refusal(change, hit)
+
+
+def _steering_labels(edit: NodeEdit, node: Node) -> list[str]:
+    """Changed labels that make the GPU Operator unload the driver or repartition the cards."""
+    steering = ("nvidia.com/gpu.deploy.", "nvidia.com/mig.config", "nvidia.com/gpu.workload.config")
+    return [key for key, value in edit.labels.items() if key.startswith(steering) and node.labels.get(key) != value]
+
+
+def _stranded_daemonsets(kube: Kube, edit: NodeEdit, nodes: list[Node]) -> list[Finding]:
+    findings = []
+    blocking = [taint for taint in edit.taints.add if taint.effect != "PreferNoSchedule"]
+    with ignoring(403):
+        for daemonset in filter(component, kube.items(path("daemonsets")) if blocking else []):
+            spec = pod_spec(daemonset)
+            missed = [taint for taint in blocking if not taint.tolerated_by(spec.get("tolerations", []))]
+            if missed and (names := tuple(node.name for node in nodes if placed_on(spec, node.labels))):
+                evidence = f"{name_of(daemonset)} does not tolerate {missed[0]}, so its pods cannot be replaced"
+                findings.append(Finding("taint_not_tolerated", evidence, names, severity="warning"))
+    return findings

@@ -1,0 +1,46 @@
+"""Deadlines, back-off and bounded concurrency."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+CONCURRENCY = 16
+
+
+class Deadline:
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._end = time.monotonic() + seconds
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self._end - time.monotonic())
+
+    @property
+    def passed(self) -> bool:
+        return self.left == 0
+
+
+def attempts(deadline: Deadline, longest_pause: float = 5.0) -> Iterator[int]:
+    """Count tries, with a growing and jittered pause between them, until the deadline."""
+    pause, number = 0.05, 1
+    yield number
+    while not deadline.passed:
+        time.sleep(min(pause * random.uniform(0.8, 1.2), deadline.left))
+        pause, number = min(pause * 1.6, longest_pause), number + 1
+        yield number
+
+
+def in_parallel(work: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+    executor = ThreadPoolExecutor(CONCURRENCY)
+    try:
+        return list(executor.map(work, items))
+    finally:
+        executor.shutdown(cancel_futures=True)

@@ -1,0 +1,112 @@
+#!/usr/bin/python
+# Copyright (c) The gpuready.k8s maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_cluster
+short_description: Create or delete a cluster for GPU pools
+description:
+  - Creates a plain cluster, with one CPU node in each of its zones, if there is none.
+  - Keeps the few cluster settings that concern GPUs. An omitted option stays as it is.
+extends_documentation_fragment: [gpuready.k8s._common]
+options:
+  state:
+    description: V(absent) deletes the cluster and everything in it.
+    type: str
+    choices: [present, absent]
+    default: present
+  version:
+    description: The Kubernetes version of a new cluster, as text. An existing cluster is never upgraded.
+    type: str
+  machine_type:
+    description: For the CPU nodes of a new cluster. If omitted, C(e2-standard-4) on GKE.
+    type: str
+  gke_options:
+    description: Settings that only GKE has.
+    type: dict
+    suboptions:
+      dcgm_metrics:
+        description: GKE's managed DCGM metrics. Turning them on also turns on Managed Service for Prometheus.
+        type: bool
+      auto_provisioning:
+        description: Node auto-provisioning. Its nodes are given the scopes that a driver install needs.
+        type: dict
+        suboptions:
+          enabled:
+            description: Whether GKE may create pools for pending pods.
+            type: bool
+            default: true
+          max_cpu:
+            description: The most cores in the whole cluster.
+            type: int
+          max_memory_gb:
+            description: The most memory in the whole cluster.
+            type: int
+          max_gpus:
+            description: The most GPUs of each type, by C(gpu_type). Null removes a limit.
+            type: dict
+  native:
+    description: Fields of the provider's own cluster object, for its creation. A later difference is an error.
+    type: dict
+  allow_disruption:
+    description: Consent to delete a cluster in which GPU pods run.
+    type: bool
+    default: false
+  wait:
+    description: Wait for the provider to finish.
+    type: bool
+    default: true
+  wait_timeout:
+    description: Seconds to wait.
+    type: int
+    default: 3600
+"""
+
+EXAMPLES = r"""
+- name: A cluster that makes L4 nodes on demand
+  gpuready.k8s.gpu_cluster:
+    provider: gke
+    cluster: ml
+    gke: {project: acme, location: us-central1}
+    gke_options:
+      dcgm_metrics: true
+      auto_provisioning: {max_cpu: 256, max_memory_gb: 1024, max_gpus: {l4: 8}}
+"""
+
+RETURN = r"""
+cluster_info:
+  description: Its C(name), C(status), C(version), C(zones) and GPU settings; null if there is none.
+  returned: success
+  type: dict
+findings:
+  description: Every problem found, as C(cause), C(severity), C(stage), C(nodes), C(evidence) and C(fix).
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from ..module_utils._clusters import manage_cluster
+from ..module_utils._documents import Json
+from ..module_utils._module import run_module
+from ..module_utils._providers.registry import CLUSTER_OPTIONS
+
+OPTIONS: dict[str, Json] = {
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "version": {"type": "str"},
+    "machine_type": {"type": "str"},
+    **CLUSTER_OPTIONS,
+    "native": {"type": "dict"},
+    "allow_disruption": {"type": "bool", "default": False},
+    "wait": {"type": "bool", "default": True},
+    "wait_timeout": {"type": "int", "default": 3600},
+}
+
+
+def main() -> None:
+    run_module(OPTIONS, manage_cluster)
+
+
+if __name__ == "__main__":
+    main()

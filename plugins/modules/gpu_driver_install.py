@@ -1,0 +1,136 @@
+#!/usr/bin/python
+# Copyright (c) The gpuready.k8s maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_driver_install
+short_description: Install the NVIDIA driver and wait until every node offers its GPUs
+description:
+  - Gives each GPU node a driver and a device plugin from exactly one owner.
+  - An installed GPU Operator is adopted, whatever its release is called. Its chart and driver change only when asked.
+  - The wait ends at once on an error that cannot heal, with the node, the stage and the evidence.
+extends_documentation_fragment: [gpuready.k8s._common]
+requirements: [helm 3.13 or later to change the GPU Operator]
+options:
+  method:
+    description:
+      - V(operator) is NVIDIA's GPU Operator, and V(daemonset) the installer in GKE's COS and Ubuntu images.
+        Each takes the pools or nodes that are set up for it. V(managed) only waits and checks.
+      - V(auto) does for each pool what its C(driver) says. On a plain cluster it keeps a device plugin that is
+        there, and otherwise installs the operator.
+    type: str
+    choices: [auto, managed, daemonset, operator]
+    default: auto
+  state:
+    description: V(absent) removes what this collection installed, and nothing else.
+    type: str
+    choices: [present, absent]
+    default: present
+  driver_version:
+    description:
+      - V(default), V(latest) for the COS installer, or a version. The Ubuntu installer also takes a branch, as V(535).
+      - If omitted, the installed one stays. A pool's own C(driver_version) comes first.
+    type: str
+  host_driver:
+    description:
+      - Whether the node image has a driver, so that the operator must not bring one. Used at the first install.
+      - If omitted, it is told from the OS. On AKS it must be given.
+    type: bool
+  chart_ref:
+    description: A Helm repository's URL, an C(oci://) reference, or a local chart. If omitted, NVIDIA's repository.
+    type: str
+  chart_version:
+    description: If omitted, the installed version; for a first install, the newest that runs the cluster's GPUs.
+    type: str
+  values:
+    description:
+      - Chart values, merged over the release's. Null removes a value. Tolerations are only ever added.
+      - A key that the chart does not have is an error.
+    type: dict
+  namespace:
+    description: For a new operator release. If omitted, C(gpu-operator).
+    type: str
+  node_selector:
+    description: Serve only the nodes, or on a cloud the pools, with these labels.
+    type: dict
+  pools:
+    description: Results of M(gpuready.k8s.gpu_nodepool). Only these pools are served. If omitted, all GPU pools.
+    type: list
+    elements: dict
+  tolerate:
+    description: Taints that the nodes will get later. Those that they have now are tolerated anyway.
+    type: list
+    elements: raw
+  allow_disruption:
+    description: Consent to a change or removal that restarts the driver under running GPU pods.
+    type: bool
+    default: false
+  wait:
+    description: Wait until every expected node offers the expected GPUs.
+    type: bool
+    default: true
+  wait_timeout:
+    description: Seconds to wait.
+    type: int
+    default: 1800
+"""
+
+EXAMPLES = r"""
+- name: Install the GPU Operator
+  gpuready.k8s.gpu_driver_install:
+    method: operator
+    values:
+      dcgmExporter: {enabled: false}
+"""
+
+RETURN = r"""
+owners:
+  description: The driver's owner for each pool, or for each node that is in no pool.
+  returned: when O(state=present)
+  type: dict
+release:
+  description: The operator's C(name), C(namespace) and C(chart_version), or null where it is not used.
+  returned: when O(state=present)
+  type: dict
+nodes:
+  description: After the wait, each node's C(name), allocatable C(gpus) and, if it shows one, C(driver_version).
+  returned: when O(state=present)
+  type: list
+  elements: dict
+findings:
+  description: Every problem found, as C(cause), C(severity), C(stage), C(nodes), C(evidence) and C(fix).
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from ..module_utils._documents import Json
+from ..module_utils._drivers.install import manage_drivers
+from ..module_utils._module import run_module
+
+OPTIONS: dict[str, Json] = {
+    "method": {"type": "str", "choices": ["auto", "managed", "daemonset", "operator"], "default": "auto"},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "driver_version": {"type": "str"},
+    "host_driver": {"type": "bool"},
+    "chart_ref": {"type": "str"},
+    "chart_version": {"type": "str"},
+    "values": {"type": "dict"},
+    "namespace": {"type": "str"},
+    "node_selector": {"type": "dict"},
+    "pools": {"type": "list", "elements": "dict"},
+    "tolerate": {"type": "list", "elements": "raw"},
+    "allow_disruption": {"type": "bool", "default": False},
+    "wait": {"type": "bool", "default": True},
+    "wait_timeout": {"type": "int", "default": 1800},
+}
+
+
+def main() -> None:
+    run_module(OPTIONS, manage_drivers)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,293 @@
+#!/usr/bin/python
+# Copyright (c) The gpuready.k8s maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_nodepool
+short_description: Manage a pool of GPU nodes
+description:
+  - Creates, changes or deletes a node pool. An omitted option stays as it is.
+  - Everything that can be checked is checked before the first write, and every write is read back.
+  - It waits for the cloud, not for the nodes. It asks Kubernetes only whether a change would evict GPU pods.
+extends_documentation_fragment: [gpuready.k8s._common]
+options:
+  name:
+    description: The pool's name.
+    type: str
+    required: true
+  state:
+    description: Whether the pool should exist.
+    type: str
+    choices: [present, absent]
+    default: present
+  gpu_type:
+    description: Such as V(t4), V(l4), V(a100-80gb) or V(h100), or the provider's own spelling.
+    type: str
+  gpus_per_node:
+    description: For a new pool, follows from O(machine_type), or is the fewest that the GPU comes in.
+    type: int
+  machine_type:
+    description: For a new pool, the smallest that carries the GPUs. Needed for a GPU model that is unknown here.
+    type: str
+  node_count:
+    description: The total across zones, 1 for a new pool. On an autoscaled pool it is only the starting size.
+    type: int
+  autoscaling:
+    description: Limits for the cluster autoscaler.
+    type: dict
+    suboptions:
+      enabled:
+        description: V(false) turns autoscaling off.
+        type: bool
+        default: true
+      min:
+        description: The fewest nodes, 0 for a new pool.
+        type: int
+      max:
+        description: The most nodes.
+        type: int
+      per_zone:
+        description: Whether the limits hold for each zone, as gcloud's C(--min-nodes) does, rather than in total.
+        type: bool
+        default: false
+  zones:
+    description: For a new pool, one of the cluster's zones that offers the GPU.
+    type: list
+    elements: str
+  os:
+    description: The node image. A new GKE pool has V(cos).
+    type: str
+    choices: [cos, ubuntu]
+  driver:
+    description:
+      - Who owns the driver. A new GKE pool has V(managed). Every cloud setting that must agree follows from it.
+      - With V(daemonset) and V(operator), M(gpuready.k8s.gpu_driver_install) then installs it.
+    type: str
+    choices: [managed, daemonset, operator]
+  driver_version:
+    description: V(default), V(latest), or a version where the driver's owner allows one.
+    type: str
+  sharing:
+    description: Lets several containers use each GPU.
+    type: dict
+    suboptions:
+      strategy:
+        description: V(none) ends sharing.
+        type: str
+        choices: [time-sharing, mps, none]
+        required: true
+      clients:
+        description: Containers for each GPU or MIG slice, 2 for a new pool.
+        type: int
+  mig:
+    description: A MIG profile such as V(1g.10gb), or V(none).
+    type: str
+  spot:
+    description: Use Spot VMs.
+    type: bool
+  disk_size_gb:
+    description: The boot disk's size.
+    type: int
+  disk_type:
+    description: The boot disk's type.
+    type: str
+  labels:
+    description: Kubernetes labels, merged with those that the pool has. Null removes one.
+    type: dict
+  taints:
+    description:
+      - Merged with those that the pool has. Each is C(key=value:Effect) or a dict; C(key-) removes a taint.
+    type: list
+    elements: raw
+  gke_options:
+    description: Settings that only GKE has.
+    type: dict
+    suboptions:
+      auto_repair:
+        description: On for a new pool, except with flex start or queued provisioning.
+        type: bool
+      auto_upgrade:
+        description: On for a new pool.
+        type: bool
+      upgrade_strategy:
+        description: How nodes are replaced.
+        type: str
+        choices: [surge, blue-green]
+      max_surge:
+        description: Extra nodes during a surge upgrade, 1 for a new pool. Each needs spare GPU quota.
+        type: int
+      max_unavailable:
+        description: Nodes that may be down during a surge upgrade.
+        type: int
+      batch_node_count:
+        description: Nodes drained at a time in a blue-green upgrade.
+        type: int
+      batch_soak_seconds:
+        description: The pause after each such batch.
+        type: int
+      pool_soak_seconds:
+        description: The pause before the old nodes of a blue-green upgrade are deleted.
+        type: int
+      location_policy:
+        description: How the autoscaler picks a zone.
+        type: str
+        choices: [balanced, any]
+      local_ssd_count:
+        description: Local SSDs for ephemeral storage. A3 and A4 machines use theirs only if the exact count is given.
+        type: int
+      local_nvme_block_count:
+        description: Local SSDs as raw block devices.
+        type: int
+      reservation:
+        description: V(any), V(none), or the name of a reservation.
+        type: str
+      flex_start:
+        description: Flex-start VMs. Needs O(autoscaling); a new pool starts empty, with no reservation.
+        type: bool
+      max_run_seconds:
+        description: The longest life of a node.
+        type: int
+      queued_provisioning:
+        description: Nodes come only through a ProvisioningRequest, so the smoke test cannot wake the pool.
+        type: bool
+      compact_placement:
+        description: Place the nodes close together.
+        type: bool
+      placement_policy:
+        description: The name of a Compute Engine resource policy, as GB200 pools need.
+        type: str
+      gvnic:
+        description: Use Google Virtual NIC.
+        type: bool
+      service_account:
+        description: The nodes' service account.
+        type: str
+      scopes:
+        description: OAuth scopes, as URLs or gcloud's short names. A new pool has gcloud's six.
+        type: list
+        elements: str
+      sandbox:
+        description: GKE Sandbox (gVisor).
+        type: bool
+      secure_boot:
+        description: Secure Boot.
+        type: bool
+      shutdown_grace_seconds:
+        description: The time that pods get to end when a Spot node is reclaimed. One of 0, 30 and 120.
+        type: int
+      network_tags:
+        description: Replaces the nodes' network tags.
+        type: list
+        elements: str
+      resource_labels:
+        description: Google Cloud labels, merged with those that the pool has. Null removes one.
+        type: dict
+  native:
+    description: Fields of the provider's own pool object, spelt as its REST API returns them. Merged last.
+    type: dict
+  allow_disruption:
+    description: Consent to a change that restarts nodes or can evict running GPU pods.
+    type: bool
+    default: false
+  allow_replace:
+    description: Consent to delete the pool and create it again. Scarce GPUs may not come back.
+    type: bool
+    default: false
+  wait:
+    description: Wait for the provider to finish the last write.
+    type: bool
+    default: true
+  wait_timeout:
+    description: Seconds to wait.
+    type: int
+    default: 3600
+"""
+
+EXAMPLES = r"""
+- name: Up to four L4 nodes, none when idle
+  gpuready.k8s.gpu_nodepool:
+    provider: gke
+    cluster: ml
+    gke: {project: acme, location: us-central1}
+    name: l4
+    gpu_type: l4
+    autoscaling: {min: 0, max: 4}
+"""
+
+RETURN = r"""
+pool:
+  description:
+    - The pool in the words of this module's options, with its C(status) and its nodes' C(node_selector).
+    - In check mode, the pool as it would be. Null if there is none.
+  returned: success
+  type: dict
+pending:
+  description: Whether work is left, as in check mode, without O(wait), or while the cloud is busy with the pool.
+  returned: success
+  type: bool
+created:
+  description: Whether this task made the pool, for the first time or as a replacement.
+  returned: success
+  type: bool
+findings:
+  description: Every problem found, as C(cause), C(severity), C(stage), C(nodes), C(evidence) and C(fix).
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from ..module_utils._documents import Json
+from ..module_utils._module import run_module
+from ..module_utils._pools.lifecycle import manage_pool
+from ..module_utils._providers.registry import POOL_OPTIONS
+
+OPTIONS: dict[str, Json] = {
+    "name": {"type": "str", "required": True},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "gpu_type": {"type": "str"},
+    "gpus_per_node": {"type": "int"},
+    "machine_type": {"type": "str"},
+    "node_count": {"type": "int"},
+    "autoscaling": {
+        "type": "dict",
+        "options": {
+            "enabled": {"type": "bool", "default": True},
+            "min": {"type": "int"},
+            "max": {"type": "int"},
+            "per_zone": {"type": "bool", "default": False},
+        },
+    },
+    "zones": {"type": "list", "elements": "str"},
+    "os": {"type": "str", "choices": ["cos", "ubuntu"]},
+    "driver": {"type": "str", "choices": ["managed", "daemonset", "operator"]},
+    "driver_version": {"type": "str"},
+    "sharing": {
+        "type": "dict",
+        "options": {
+            "strategy": {"type": "str", "choices": ["time-sharing", "mps", "none"], "required": True},
+            "clients": {"type": "int"},
+        },
+    },
+    "mig": {"type": "str"},
+    "spot": {"type": "bool"},
+    "disk_size_gb": {"type": "int"},
+    "disk_type": {"type": "str"},
+    "labels": {"type": "dict"},
+    "taints": {"type": "list", "elements": "raw"},
+    **POOL_OPTIONS,
+    "native": {"type": "dict"},
+    "allow_disruption": {"type": "bool", "default": False},
+    "allow_replace": {"type": "bool", "default": False},
+    "wait": {"type": "bool", "default": True},
+    "wait_timeout": {"type": "int", "default": 3600},
+}
+
+
+def main() -> None:
+    run_module(OPTIONS, manage_pool)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,2 @@
+---
+cluster_options: "{{ gpu_cluster_settings | default({}, true) }}"

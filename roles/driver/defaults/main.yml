@@ -1,0 +1,3 @@
+---
+driver_options: "{{ gpu_driver | default({}, true) }}"
+driver_pools: []

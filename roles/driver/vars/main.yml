@@ -1,0 +1,6 @@
+---
+__driver_base:
+  allow_disruption: "{{ gpu_allow_disruption | default(false, true) }}"
+  pools: "{{ driver_pools }}"
+  tolerate: "{{ __driver_taints.taints | default([]) if __driver_taints.state | default('') | lower != 'absent' else [] }}"
+__driver_taints: "{{ gpu_taints | default({}, true) }}"

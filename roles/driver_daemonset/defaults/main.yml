@@ -1,0 +1,2 @@
+---
+driver_daemonset_options: "{{ gpu_driver | default({}, true) }}"

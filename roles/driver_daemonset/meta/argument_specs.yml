@@ -1,0 +1,9 @@
+---
+argument_specs:
+  main:
+    short_description: Install the driver on GKE's COS and Ubuntu nodes with DaemonSets
+    description: It connects as the C(gpu_provider), C(gpu_kubeconfig) and other connection variables say.
+    options:
+      driver_daemonset_options:
+        description: Options of M(gpuready.k8s.gpu_driver_install). Defaults to C(gpu_driver).
+        type: dict

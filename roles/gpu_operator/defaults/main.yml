@@ -1,0 +1,2 @@
+---
+gpu_operator_options: "{{ gpu_driver | default({}, true) }}"

@@ -1,0 +1,2 @@
+---
+nodepools_list: "{{ gpu_pools | default([], true) }}"

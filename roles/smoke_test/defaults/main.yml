@@ -1,0 +1,3 @@
+---
+smoke_test_options: "{{ gpu_smoke | default({}, true) }}"
+smoke_test_pools: []

@@ -1,0 +1,14 @@
+---
+- name: Test, and show the table whatever the outcome
+  block:
+    - name: Run CUDA on every GPU node
+      gpuready.k8s.gpu_smoke_test:
+      module_defaults:
+        gpuready.k8s.gpu_smoke_test: >-
+          {{ lookup('gpuready.k8s._connection') | combine({'pools': smoke_test_pools}, smoke_test_options) }}
+      register: __smoke_test_result
+  always:
+    - name: Show the result by pool
+      ansible.builtin.debug:
+        msg: "{{ __smoke_test_result.table }}"
+      when: __smoke_test_result.table is defined

@@ -1,0 +1,2 @@
+---
+taints_options: "{{ gpu_taints | default({}, true) }}"

@@ -1,0 +1,9 @@
+---
+argument_specs:
+  main:
+    short_description: Taint and label GPU nodes
+    description: It connects as the C(gpu_provider), C(gpu_kubeconfig) and other connection variables say.
+    options:
+      taints_options:
+        description: Options of M(gpuready.k8s.gpu_node_taint). Defaults to C(gpu_taints).
+        type: dict
