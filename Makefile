@@ -9,12 +9,12 @@ SYNC = .tools/main/bin/uv sync --quiet --locked --inexact --all-extras --compile
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/main/bin:$(PATH)
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint pytest molecule bench docs setup
+.PHONY: demo test lint pytest kubelet molecule bench docs setup
 
 demo: setup
 	python -m tests.lab.demo
 
-test: lint pytest molecule
+test: lint pytest kubelet molecule
 
 lint: setup
 	ruff check
@@ -24,6 +24,9 @@ lint: setup
 
 pytest: setup
 	pytest --numprocesses 2 --dist loadfile
+
+kubelet: setup
+	python -m tests.lab.sandbox pytest tests/kubelet
 
 molecule: setup
 	molecule test --all

@@ -5,6 +5,7 @@
   gather_facts: false
   vars_files: [vars/common.yml]
   tasks:
+    # This covers the roles' own argument checks, which would each cost a task.
     - name: Check the variables
       ansible.builtin.import_tasks: tasks/preflight.yml
       tags: [always]
@@ -12,6 +13,7 @@
     - name: Cluster
       ansible.builtin.import_role:
         name: gpuready.k8s.cluster
+        rolespec_validate: false
       when: gpu_cluster_settings | default('') not in ['', none]
       tags: [cluster]
 
@@ -46,6 +48,7 @@
     - name: Driver
       ansible.builtin.import_role:
         name: gpuready.k8s.driver
+        rolespec_validate: false
       vars:
         driver_pools: "{{ __gpu_pools }}"
       tags: [driver]
@@ -53,11 +56,13 @@
     - name: Taints
       ansible.builtin.import_role:
         name: gpuready.k8s.taints
+        rolespec_validate: false
       tags: [taints]
 
     - name: Smoke test
       ansible.builtin.import_role:
         name: gpuready.k8s.smoke_test
+        rolespec_validate: false
       vars:
         smoke_test_pools: "{{ __gpu_pools }}"
         smoke_test_options: "{{ __gpu_smoke_defaults | combine(gpu_smoke | default({}, true)) }}"

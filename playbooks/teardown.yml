@@ -10,6 +10,7 @@
     cluster_options: {state: absent}
     __gpu_deletes_cluster: "{{ (gpu_teardown_cluster | default('', true) | trim) == gpu_cluster | default(none) }}"
   tasks:
+    # This covers the roles' own argument checks, which would each cost a task.
     - name: Check the variables
       ansible.builtin.import_tasks: tasks/preflight.yml
       tags: [always]
@@ -31,6 +32,7 @@
     - name: Driver
       ansible.builtin.import_role:
         name: gpuready.k8s.driver
+        rolespec_validate: false
       vars:
         driver_pools: "{{ nodepools_list }}"
       tags: [driver]
@@ -44,5 +46,6 @@
     - name: Cluster
       ansible.builtin.import_role:
         name: gpuready.k8s.cluster
+        rolespec_validate: false
       when: __gpu_deletes_cluster
       tags: [cluster]

@@ -9,14 +9,14 @@ author: The gpuready.k8s maintainers
 
 from typing import Any
 
-from ..plugin_utils._inventory import CONNECTION_VARIABLES, problems
+from ..plugin_utils._inventory import VARIABLES, problems
 from ..plugin_utils._variables import PLAYBOOK_PROVIDER, VariablesLookup
 
 
 class LookupModule(VariablesLookup):
     def run(self, terms: list[Any], variables: Any = None, **_options: Any) -> list[Any]:
         host = variables["inventory_hostname"]
-        values = self.values((*CONNECTION_VARIABLES, "gpu_pools", "gpu_teardown_cluster"), variables)
+        values = self.values(VARIABLES, variables)
         hosts = {name: variables["hostvars"][name] for name in variables["ansible_play_hosts_all"]} | {host: values}
         names = [name for name in variables if name.startswith("gpu_")]
         return list(problems(host, hosts, names, values.get(PLAYBOOK_PROVIDER)))

@@ -11,16 +11,8 @@ from ..module_utils._documents import Json
 from ..module_utils._kube.access import CLUSTER_OPTIONS
 
 CONNECTION_VARIABLES = tuple(f"gpu_{option}" for option in CONNECTION_OPTIONS)
-_SETTINGS = (
-    "gpu_pools",
-    "gpu_driver",
-    "gpu_taints",
-    "gpu_smoke",
-    "gpu_cluster_settings",
-    "gpu_allow_disruption",
-    "gpu_teardown_cluster",
-)
-VARIABLES = (*CONNECTION_VARIABLES, *_SETTINGS)
+_DICTS = ("gpu_driver", "gpu_taints", "gpu_smoke", "gpu_cluster_settings")
+VARIABLES = (*CONNECTION_VARIABLES, *_DICTS, "gpu_pools", "gpu_allow_disruption", "gpu_teardown_cluster")
 
 
 def connection_options(values: Mapping[str, Any], default_provider: str | None = None) -> Json:
@@ -54,10 +46,14 @@ def problems(
         ambient = [other for other in hosts if _is_ambient(connection_options(hosts[other], default_provider))]
         if len(ambient) > 1:
             yield f"{', '.join(ambient)} would all use the current context. Give each a gpu_kubeconfig or gpu_context."
+    for name in _DICTS:
+        if not isinstance(values.get(name) or {}, Mapping):
+            yield f"{name} must be a dict of options."
     pools = values.get("gpu_pools") or []
-    pool_names = [str(pool.get("name")).strip().lower() for pool in pools if isinstance(pool, Mapping)]
-    if len(pool_names) != len(pools) or not isinstance(pools, list):
+    if not isinstance(pools, list) or not all(isinstance(pool, Mapping) for pool in pools):
         yield "gpu_pools must be a list, with a dict of gpu_nodepool's options for each pool."
+        return
+    pool_names = [str(pool.get("name")).strip().lower() for pool in pools]
     for name in sorted({name for name in pool_names if pool_names.count(name) > 1}):
         yield f"gpu_pools has two pools named {name}."
     if (

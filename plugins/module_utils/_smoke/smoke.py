@@ -78,7 +78,8 @@ def smoke_test(params: Json, connection: Connection, run: Run) -> None:
     absent = missing_nodes(real_pools, nodes, request.selector)
     missing = sum(
         pool.expected_nodes - sum(pool_of(n, [pool]) is not None for n in nodes)
-        for pool in real_pools if pool.name in absent
+        for pool in real_pools
+        if pool.name in absent
     )
     run.result = report(nodes, outcomes, pools, asleep, max(missing, request.expected_nodes - len(nodes)))
     found += [*absent.values(), *_coverage(request, nodes, outcomes, asleep)]

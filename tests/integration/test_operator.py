@@ -1,0 +1,318 @@
+import base64
+import gzip
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.lab.api import address, address_of
+from tests.lab.control_plane import encoded
+from tests.lab.machine import Machine
+from tests.lab.programs import HELM_BIN, program, until
+
+DEDICATED = [{"key": "dedicated", "value": "ml", "effect": "NoSchedule"}]
+EKS = {"eks.amazonaws.com/nodegroup": "gpu", "node.kubernetes.io/instance-type": "g5.xlarge"}
+
+
+def policy(lab):
+    return lab.api.get("clusterpolicies", "cluster-policy")["spec"]
+
+
+def install_by_hand(lab, charts, *settings):
+    lab.api.create(
+        "namespaces", {"metadata": {"name": "nvidia", "labels": {"pod-security.kubernetes.io/enforce": "privileged"}}}
+    )
+    command = [
+        program("helm"),
+        "install",
+        "theirs",
+        f"{charts}/gpu-operator-v26.3.3.tgz",
+        "--namespace=nvidia",
+        *(f"--set={each}" for each in settings),
+    ]
+    subprocess.run(
+        command,
+        env={"KUBECONFIG": lab.plane.lab_kubeconfig, "HOME": str(lab.plane.folder)},
+        check=True,
+        capture_output=True,
+    )
+
+
+@pytest.mark.parametrize("helm", [3, 4])
+def test_installs_on_a_tainted_node_reruns_without_helm_and_removes(lab, kube, helm):
+    env = {"PATH": str(HELM_BIN[helm])}
+    lab.kubelets.add(Machine("cpu"), Machine("gpu", 4, "Tesla-V100-SXM2-16GB", taints=DEDICATED))
+    values = {"dcgmExporter": {"enabled": False}, "toolkit": {"installDir": None}}
+    preview = kube.driver(check=True, env=env, values=values)
+    assert preview["diff"]["after"]["release"]["chart_version"] == "v26.3.3" and lab.plane.writes() == []
+
+    result = kube.driver(env=env, values=values)
+    assert result["changed"] and result["nodes"] == [
+        {"name": "gpu", "gpus": {"nvidia.com/gpu": 4}, "driver_version": "580.126.20"}
+    ]
+    assert policy(lab)["dcgmExporter"] == {"enabled": False} and "installDir" not in policy(lab)["toolkit"]
+    assert kube.smoke()["proven"]
+    assert not kube.driver(env={"PATH": ""}, values=values)["changed"]
+    assert not kube.driver(env={"PATH": ""})["changed"]
+
+    assert kube.driver(env=env, state="absent")["changed"]
+    assert lab.api.list("clusterpolicies") == []
+    assert "deletionTimestamp" in lab.api.get("namespaces", "gpu-operator")["metadata"]
+    assert not kube.driver(env=env, state="absent")["changed"]
+
+
+def test_helm_logs_in_with_a_client_certificate(lab, kube):
+    lab.kubelets.add(Machine("gpu", 1))
+    certificate, key = lab.plane.authority.issue("CN=user,O=system:masters")
+    assert kube.driver(
+        kubeconfig=lab.plane.config({"client-certificate-data": encoded(certificate), "client-key-data": encoded(key)})
+    )["changed"]
+
+
+def test_a_cluster_without_gpus_fails_although_the_policy_says_ready(lab, kube):
+    lab.kubelets.add(Machine("cpu"))
+    assert kube.driver.fails().causes == ["no_gpu_nodes"]
+    assert lab.api.get("clusterpolicies", "cluster-policy")["status"]["state"] == "ready"
+    assert kube.smoke.fails().causes == ["no_gpu_nodes"]
+
+
+def test_a_dead_gpu_node_among_good_ones_fails(lab, kube):
+    lab.kubelets.add(Machine("good", 1), Machine("dead", 1, ready=False, labels={"nvidia.com/gpu.present": "true"}))
+    assert [(found["cause"], found["nodes"]) for found in kube.driver.fails()["findings"]] == [
+        ("node_not_ready", ["dead"])
+    ]
+
+
+@pytest.mark.parametrize(
+    ("machine", "arguments", "expected"),
+    [
+        ({"kubelet": "v1.34.1+rke2r1"}, {}, {"toolkit.env": ["CONTAINERD_SOCKET"]}),
+        ({"kubelet": "v1.34.1+k3s1"}, {}, {"toolkit.env": ["CONTAINERD_SOCKET", "CONTAINERD_CONFIG"]}),
+        (
+            {"labels": {"microk8s.io/cluster": "true"}},
+            {},
+            {"toolkit.env": ["CONTAINERD_SOCKET", "CONTAINERD_CONFIG", "RUNTIME_CONFIG_SOURCE"]},
+        ),
+        (
+            {"os": "amzn", "host_driver": "570.1", "host_toolkit": True, "labels": EKS, "provider_id": "aws:///a/i-1"},
+            {},
+            {"driver.enabled": False, "toolkit.enabled": False, "validator.version": "v26.7.0"},
+        ),
+        (
+            {"host_driver": "570.1", "host_toolkit": True, "labels": {"kubernetes.azure.com/agentpool": "gpu"}},
+            {"host_driver": True},
+            {"driver.enabled": False, "toolkit.enabled": False},
+        ),
+        ({"host_driver": "570.1"}, {"host_driver": "yes"}, {"driver.enabled": False, "toolkit.enabled": True}),
+        (
+            {
+                "product": "Tesla-P100",
+                "labels": {**EKS, "node.kubernetes.io/instance-type": "p3.2xlarge"},
+                "provider_id": "aws:///a/i-1",
+            },
+            {"chart_version": "26.7.0"},
+            {"driver.version": "580.126.20"},
+        ),
+    ],
+    ids=["rke2", "k3s", "microk8s", "eks", "aks", "host-driver", "old-gpu-new-chart"],
+)
+def test_platforms_end_proven(lab, kube, machine, arguments, expected):
+    lab.kubelets.add(Machine("gpu", 1, **machine))
+    kube.driver(**arguments)
+    for path, value in expected.items():
+        section, key = path.split(".")
+        found = policy(lab)[section][key]
+        assert ([entry["name"] for entry in found] if key == "env" else found) == value
+    assert kube.smoke()["proven"] and not kube.driver(**arguments)["changed"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "arguments", "cause", "words"),
+    [
+        ({}, {"values": {"driver": {"enabeld": False}}}, "unknown_chart_value", "Did you mean driver.enabled"),
+        ({}, {"env": {"PATH": ""}}, "missing_dependency", "helm"),
+        ({}, {"chart_ref": "/no/such/chart"}, "invalid_option", "chart_ref"),
+        ({}, {"chart_version": "v1.2.3"}, "helm_failed", "v1.2.3"),
+        ({}, {"method": "daemonset"}, "invalid_option", "no selected node"),
+        ({"labels": {"kubernetes.azure.com/agentpool": "gpu"}}, {}, "invalid_option", "host_driver"),
+        (
+            {"labels": {"nvidia.com/gpu.present": "true", "nvidia.com/gpu.product": "Tesla-V100"}},
+            {"driver_version": "595.91.07"},
+            "invalid_option",
+            "580 is its last",
+        ),
+    ],
+)
+def test_refuses_before_writing(lab, kube, machine, arguments, cause, words):
+    lab.kubelets.add(Machine("gpu", 1, **machine))
+    result = kube.driver.fails(**arguments)
+    assert result.causes == [cause] and words in result["msg"]
+    assert lab.plane.writes() == []
+
+
+def test_adopts_a_release_of_any_name_and_never_removes_it(lab, kube, charts):
+    lab.kubelets.add(Machine("gpu", 1))
+    install_by_hand(
+        lab, charts, "driver.version=570.124.06", "driver.env[0].name=API_TOKEN", "driver.env[0].value=their-secret"
+    )
+    result = kube.driver()
+    assert not result["changed"] and result["release"] == {
+        "name": "theirs",
+        "namespace": "nvidia",
+        "chart_version": "v26.3.3",
+    }
+
+    changed = kube.driver(values={"dcgmExporter": {"enabled": False}})
+    assert changed["changed"] and "their-secret" not in json.dumps(changed)
+    assert (
+        policy(lab)["driver"]["version"] == "570.124.06" and policy(lab)["driver"]["env"][0]["value"] == "their-secret"
+    )
+    removal = kube.driver(state="absent")
+    assert not removal["changed"] and removal.warnings == ["left_alone"] and lab.gpus("gpu") == 1
+
+
+def test_an_operator_under_gitops_is_checked_but_not_changed(lab, kube, charts):
+    lab.kubelets.add(Machine("gpu", 1))
+    install_by_hand(lab, charts)
+    lab.api.patch(
+        address("clusterpolicies", "cluster-policy"), {"metadata": {"labels": {"helm.toolkit.fluxcd.io/name": "gpu"}}}
+    )
+    until(lambda: lab.gpus("gpu"), "GPUs")
+    assert len(kube.driver()["nodes"]) == 1
+    assert "Flux" in kube.driver.fails(driver_version="570.124.06")["msg"] and lab.plane.writes() == []
+
+
+def test_what_restarts_the_driver_under_a_job_needs_consent(lab, kube):
+    lab.kubelets.add(Machine("gpu", 1))
+    kube.driver()
+    lab.run_job("train", "gpu")
+    changes = {
+        "driver.version": {"driver_version": "570.124.06"},
+        "daemonsets.tolerations": {"tolerate": ["a=b:NoSchedule"]},
+        "chart_version": {"chart_version": "v26.7.0"},
+        "state: absent": {"state": "absent"},
+    }
+    for field, change in changes.items():
+        refusal = kube.driver.fails(**change)
+        assert refusal.causes == ["needs_consent"] and field in refusal["msg"] and "default/train" in refusal["msg"]
+
+    # Neither a new exporter setting nor a newly tainted CPU node touches the driver.
+    lab.kubelets.add(Machine("cpu", taints=DEDICATED))
+    assert kube.driver(values={"dcgmExporter": {"enabled": False}})["changed"] and lab.is_running("train")
+    kube.driver(driver_version="570.124.06", allow_disruption=True)
+    until(lambda: kube.smoke()["nodes"][0]["driver"] == "operator 570.124.06", "the new driver's label")
+
+
+def test_a_chart_upgrade_keeps_the_driver(lab, kube):
+    lab.kubelets.add(Machine("gpu", 1))
+    kube.driver()
+    assert kube.driver(chart_version="v26.7.0")["changed"]
+    assert (policy(lab)["validator"]["version"], policy(lab)["driver"]["version"]) == ("v26.7.0", "580.126.20")
+
+
+def test_a_tainted_gpu_node_that_joins_later_is_reached(lab, kube):
+    lab.kubelets.add(Machine("first", 1))
+    kube.driver()
+    lab.kubelets.add(Machine("later", 2, taints=DEDICATED))
+    assert [node["name"] for node in kube.driver()["nodes"]] == ["first", "later"]
+
+
+def test_keeps_an_existing_device_plugin_as_the_only_one(lab, kube):
+    lab.kubelets.add(Machine("gpu", 1, host_driver="550", host_toolkit=True))
+    lab.run_device_plugin()
+    assert kube.driver()["owners"] == {"gpu": "managed"}
+    assert kube.driver.fails(method="operator").causes == ["invalid_option"]
+    assert lab.plane.writes() == []
+
+
+def test_node_selector_confines_the_operator(lab, kube):
+    lab.kubelets.add(Machine("mine", 1, labels={"team": "ml"}), Machine("theirs", 1))
+    assert [node["name"] for node in kube.driver(node_selector={"team": "ml"})["nodes"]] == ["mine"]
+    assert list(lab.device_plugins()) == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "arguments", "cause", "stage"),
+    [
+        (
+            {"crashes": {"nvidia-driver-ctr": "Resolving...\nCould not resolve Linux kernel version\nStopping"}},
+            {},
+            "kernel_headers_missing",
+            "driver",
+        ),
+        ({}, {"driver_version": "999.1"}, "no_driver_image", "image"),
+        (
+            {"crashes": {"nvidia-container-toolkit-ctr": "E: \x1b[31mnever seen before"}},
+            {"wait_timeout": 4},
+            "component_failing",
+            "toolkit",
+        ),
+    ],
+)
+def test_many_broken_nodes_are_one_finding_at_the_first_broken_stage(lab, kube, machine, arguments, cause, stage):
+    names = [f"gpu-{index}" for index in range(6)]
+    lab.kubelets.add(*(Machine(name, 1, **machine) for name in names))
+    findings = kube.driver.fails(**arguments)["findings"]
+    assert (findings[0]["cause"], findings[0]["stage"]) == (cause, stage) and set(findings[0]["nodes"]) <= set(names)
+    assert [finding["cause"] for finding in findings[1:]] == (["timed_out"] if "wait_timeout" in arguments else [])
+    assert "\x1b" not in findings[0]["evidence"]
+
+
+def test_a_rerun_with_a_good_driver_mends_a_failed_install(lab, kube):
+    lab.kubelets.add(Machine("gpu", 1))
+    kube.driver.fails(driver_version="999.1")
+    assert kube.driver(driver_version="570.124.06")["nodes"][0]["gpus"] == {"nvidia.com/gpu": 1}
+
+
+def test_a_pending_release_is_waited_for_while_young_and_recovered_when_old(lab, kube):
+    lab.kubelets.add(Machine("gpu", 1))
+    kube.driver()
+    (secret,) = lab.api.list("secrets", "gpu-operator")
+    record = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
+
+    def leave_pending(**info):
+        record["info"] |= {"status": "pending-install", **info}
+        data = encoded(base64.b64encode(gzip.compress(json.dumps(record).encode())).decode())
+        lab.api.patch(
+            address_of("secrets", secret),
+            {"metadata": {"labels": {"status": "pending-install"}}, "data": {"release": data}},
+        )
+
+    leave_pending()
+    assert kube.driver.fails(wait_timeout=1).causes == ["timed_out"]
+    leave_pending(last_deployed="2020-01-01T00:00:00Z")
+    assert kube.driver()["changed"] and not kube.driver()["changed"]
+
+
+def test_removal_spares_a_namespace_that_holds_someone_elses_object(lab, kube):
+    lab.kubelets.add(Machine("gpu", 1))
+    kube.driver()
+    lab.api.create("secrets", {"metadata": {"name": "licence", "namespace": "gpu-operator"}})
+    assert "secrets/licence" in kube.driver(state="absent")["findings"][0]["evidence"]
+    assert "deletionTimestamp" not in lab.api.get("namespaces", "gpu-operator")["metadata"]
+    assert not kube.driver(state="absent")["changed"]
+
+
+@pytest.mark.skipif("GPU_OPERATOR_CHART" not in os.environ, reason="NVIDIA's chart is not shipped; see docs/testing.md")
+@pytest.mark.parametrize("helm", [3, 4])
+@pytest.mark.parametrize("chart", os.environ.get("GPU_OPERATOR_CHART", "").split(os.pathsep))
+def test_nvidias_own_chart(lab, kube, chart, helm):
+    lab.kubelets.add(Machine("gpu", 1, taints=DEDICATED))
+    arguments = {"chart_ref": chart, "env": {"PATH": str(HELM_BIN[helm])}}
+    typo = kube.driver.fails(
+        **arguments, values={"driver": {"enabeld": False}, "node-feature-discovery": {"wrker": {"a": 1}}}
+    )
+    assert typo.causes == ["unknown_chart_value"] * 2
+    free_form = {
+        "operator": {"annotations": {"a/b": "c"}},
+        "validator": {"cuda": {"env": [{"name": "A", "value": "b"}]}},
+        "daemonsets": {"labels": {"team": "ml"}},
+        "node-feature-discovery": {"worker": {"config": {"core": {"sleepInterval": "30s"}}}},
+    }
+
+    assert kube.driver(**arguments, values=free_form)["nodes"][0]["gpus"] == {"nvidia.com/gpu": 1}
+    assert kube.smoke()["proven"]
+    assert not kube.driver(**arguments, values=free_form)["changed"]
+    assert kube.driver(**arguments, values={"dcgmExporter": {"enabled": False}})["changed"]
+    assert kube.driver(**arguments, state="absent").warnings == [] and lab.api.list("clusterpolicies") == []

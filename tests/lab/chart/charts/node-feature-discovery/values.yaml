@@ -1,0 +1,1 @@
+worker: {tolerations: [], affinity: {}, nodeSelector: {}}

@@ -1,0 +1,222 @@
+"""Real etcd, API server, scheduler and controllers, on loopback and without root."""
+
+import base64
+import json
+import secrets
+from contextlib import ExitStack, suppress
+
+import urllib3
+
+from .api import Api, ApiFailure
+from .certificates import Authority
+from .programs import free_ports, program, running, until
+
+# The node lifecycle controller stays off: simulated nodes send no heartbeats.
+CONTROLLERS = (
+    "clusterrole-aggregation,daemonset,deployment,garbagecollector,job,namespace,replicaset,resourcequota,"
+    "serviceaccount,taint-eviction-controller"
+)
+CRITICAL = ["system-node-critical", "system-cluster-critical"]
+# As GKE does: system-critical pods only where a quota allows them.
+GKE_ADMISSION = {
+    "name": "ResourceQuota",
+    "configuration": {
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "ResourceQuotaConfiguration",
+        "limitedResources": [
+            {"resource": "pods", "matchScopes": [{"scopeName": "PriorityClass", "operator": "In", "values": CRITICAL}]}
+        ],
+    },
+}
+# As hardened distributions do: no privileged pods unless a namespace says so.
+PLAIN_ADMISSION = {
+    "name": "PodSecurity",
+    "configuration": {
+        "apiVersion": "pod-security.admission.config.k8s.io/v1",
+        "kind": "PodSecurityConfiguration",
+        "defaults": {"enforce": "baseline"},
+        "exemptions": {"namespaces": ["kube-system"]},
+    },
+}
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+class ControlPlane(ExitStack):
+    """The product logs in as `user`, whose requests are audited; the lab itself is `lab`."""
+
+    def __init__(self, folder, *, like_gke=False):
+        super().__init__()
+        folder.mkdir(parents=True)
+        self.folder, self._like_gke, self.authority = folder, like_gke, Authority()
+        self.tokens = [secrets.token_hex(16) for _ in range(500)]
+        self.limited_token, self._lab_token = secrets.token_hex(16), secrets.token_hex(16)
+        self._etcd_port, self._peer_port, port = free_ports(3)
+        self.host, self.url = f"127.0.0.1:{port}", f"https://127.0.0.1:{port}"
+        self.api = Api(self.url, self.authority.certificate, self._lab_token)
+        self.serving_pem = self._write("serving.pem", "".join(self.authority.issue("CN=localhost")))
+        self.lab_kubeconfig = self._write("lab-kubeconfig", self.config({"token": self._lab_token}))
+        self.kubeconfig = self._write("kubeconfig", self.config({"token": self.tokens[0]}))
+
+    def config(self, user):
+        return {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [
+                {
+                    "name": "lab",
+                    "cluster": {"server": self.url, "certificate-authority-data": encoded(self.authority.certificate)},
+                }
+            ],
+            "users": [{"name": "user", "user": user}],
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "user"}}],
+            "current-context": "lab",
+        }
+
+    def _write(self, name, content):
+        (self.folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+        return str(self.folder / name)
+
+    def _start(self, name, *arguments):
+        return self.enter_context(running([program(name), *arguments], self.folder / f"{name}.log"))
+
+    def start(self):
+        etcd, peer = (f"http://127.0.0.1:{port}" for port in (self._etcd_port, self._peer_port))
+        self._start(
+            "etcd",
+            f"--data-dir={self.folder}/etcd",
+            f"--listen-client-urls={etcd}",
+            f"--advertise-client-urls={etcd}",
+            f"--listen-peer-urls={peer}",
+            "--unsafe-no-fsync",
+            "--election-timeout=100",
+            "--heartbeat-interval=20",
+        )
+        server = self._start("kube-apiserver", f"--etcd-servers={etcd}", *self._server_flags())
+        until(lambda: self._is_up(server), "the API server")
+        client = (
+            f"--kubeconfig={self.lab_kubeconfig}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=1000",
+            "--kube-api-burst=2000",
+        )
+        self._start("kube-controller-manager", *client, f"--controllers={CONTROLLERS}")
+        self._start("kube-scheduler", *client)
+        if self._like_gke:
+            scope = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": CRITICAL}]}
+            self.api.create(
+                "resourcequotas",
+                {
+                    "metadata": {"name": "gcp-critical-pods", "namespace": "kube-system"},
+                    "spec": {"hard": {"pods": "1G"}, "scopeSelector": scope},
+                },
+            )
+        until(lambda: len(self.api.list("serviceaccounts")) >= 4, "the controllers")
+        self._baseline = self._keys()
+        return self
+
+    def _server_flags(self):
+        users = [f"{token},user,1,system:masters" for token in self.tokens]
+        tokens = "\n".join([f"{self._lab_token},lab,0,system:masters", f"{self.limited_token},limited,2", *users])
+        admission = {
+            "apiVersion": "apiserver.config.k8s.io/v1",
+            "kind": "AdmissionConfiguration",
+            "plugins": [GKE_ADMISSION if self._like_gke else PLAIN_ADMISSION],
+        }
+        audit = {
+            "apiVersion": "audit.k8s.io/v1",
+            "kind": "Policy",
+            "omitStages": ["ResponseStarted", "ResponseComplete"],
+            "rules": [{"level": "Metadata", "users": ["user"]}],
+        }
+        return (
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            f"--secure-port={self.host.partition(':')[2]}",
+            "--endpoint-reconciler-type=none",
+            f"--cert-dir={self.folder}",
+            f"--tls-cert-file={self.serving_pem}",
+            f"--tls-private-key-file={self.serving_pem}",
+            f"--client-ca-file={self._write('ca.pem', self.authority.certificate)}",
+            f"--token-auth-file={self._write('tokens.csv', tokens)}",
+            "--authorization-mode=RBAC",
+            f"--service-account-key-file={self.serving_pem}",
+            f"--service-account-signing-key-file={self.serving_pem}",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--allow-privileged",
+            "--kubelet-preferred-address-types=Hostname",
+            "--disable-admission-plugins=TaintNodesByCondition",
+            *(["--enable-admission-plugins=ExtendedResourceToleration"] if self._like_gke else []),
+            f"--admission-control-config-file={self._write('admission.json', admission)}",
+            f"--audit-policy-file={self._write('audit-policy.json', audit)}",
+            f"--audit-log-path={self.folder}/audit.log",
+        )
+
+    def _is_up(self, server):
+        if server.poll() is not None:
+            raise RuntimeError((self.folder / "kube-apiserver.log").read_text()[-2000:])
+        with suppress(urllib3.exceptions.HTTPError, ApiFailure):
+            return self.api.get("priorityclasses", CRITICAL[1]) and self.api.get("namespaces", "default")
+        return False
+
+    def requests(self):
+        """Everything that `user` has asked for so far, as the API server's audit log has it."""
+        lines = (self.folder / "audit.log").read_text().splitlines()
+        return [(entry["verb"], entry["requestURI"]) for entry in map(json.loads, lines)]
+
+    def writes(self):
+        return [request for request in self.requests() if request[0] not in ("get", "list", "watch")]
+
+    def _etcd(self, call, body):
+        return urllib3.request("POST", f"http://127.0.0.1:{self._etcd_port}/v3/kv/{call}", json=body).json()
+
+    def _keys(self):
+        found = self._etcd(
+            "range", {"key": encoded("/registry/"), "range_end": encoded("/registry0"), "keys_only": True}
+        )
+        keys = {base64.b64decode(entry["key"]).decode() for entry in found["kvs"]}
+        own = (
+            "clusterrole",
+            "roles",
+            "rolebindings",
+            "flowschemas",
+            "prioritylevel",
+            "leases/kube-system",
+            "configmaps/kube-system",
+            "apiregistration",
+            "ipaddresses",
+        )
+        return {
+            key
+            for key in keys
+            if "gpu" in key
+            or "lab" in key
+            or "node-feature" in key
+            or not key.removeprefix("/registry/").startswith(own)
+        }
+
+    def wipe(self):
+        """Back to a new cluster. Deleting in etcd takes milliseconds, where namespaces alone take five seconds."""
+
+        def swept():
+            # Definitions go last, so that their objects' watchers hear of each deletion.
+            extra = sorted(
+                self._keys() - self._baseline, key=lambda key: ("customresourcedefinitions" in key, "/pods/" in key)
+            )
+            for start in range(0, len(extra), 100):
+                self._etcd(
+                    "txn",
+                    {
+                        "success": [
+                            {"request_delete_range": {"key": encoded(key)}} for key in extra[start : start + 100]
+                        ]
+                    },
+                )
+            return not extra
+
+        until(swept, "an empty cluster")
+        (self.folder / "audit.log").write_text("")

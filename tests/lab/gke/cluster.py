@@ -1,0 +1,203 @@
+"""One stand-in GKE cluster: what the service accepts, fills in and changes."""
+
+import copy
+import secrets
+from collections import Counter
+
+from ..control_plane import encoded
+from . import compute
+from .nodes import Nodes
+
+VERSION = "1.34.3-gke.1000"
+GPU_TAINT = {"key": "nvidia.com/gpu", "value": "present", "effect": "NO_SCHEDULE"}
+# Update request field: the node setting that it replaces, and the key that wraps the value.
+SETS = {
+    "labels": ("labels", "labels"),
+    "taints": ("taints", "taints"),
+    "tags": ("tags", "tags"),
+    "resourceLabels": ("resourceLabels", "labels"),
+}
+IN_PLACE = {"labels", "taints", "tags", "locations", "upgradeSettings", "nodeDrainConfig"}
+MACHINE_FIELDS = {"machineType", "diskType", "diskSizeGb"}
+
+
+class Refusal(Exception):
+    def __init__(self, code, status, message):
+        self.code, self.body = code, {"error": {"code": code, "status": status, "message": message}}
+
+
+def bad_request(message):
+    return Refusal(400, "INVALID_ARGUMENT", message)
+
+
+class Cluster:
+    def __init__(self, cloud, document, lab_cluster):
+        self.cloud, self.pools, self.sizes, self.rolls = cloud, {}, {}, Counter()
+        self.document = {"locations": compute.ZONES, "currentMasterVersion": VERSION, "status": "RUNNING", **document}
+        pools = self.document.pop("nodePools", [])
+        if lab_cluster:
+            plane = lab_cluster.plane
+            self.document |= {
+                "endpoint": plane.host,
+                "masterAuth": {"clusterCaCertificate": encoded(plane.authority.certificate)},
+            }
+        else:
+            self.document |= {"endpoint": "127.0.0.1:1", "masterAuth": {}}
+        self.nodes = lab_cluster and Nodes(self, lab_cluster)
+        for pool in pools:
+            self.create_pool(pool)()
+
+    def as_document(self):
+        return {**self.document, "nodePools": [self._pool_document(name) for name in self.pools]}
+
+    def _pool_document(self, name):
+        base = f"https://www.googleapis.com/compute/v1/projects/{self.cloud.project}/zones"
+        urls = [f"{base}/{zone}/instanceGroupManagers/{self.document['name']}--{name}" for zone in self.sizes[name]]
+        return {**self.pools[name], "instanceGroupUrls": urls}
+
+    def pool(self, name):
+        if name not in self.pools:
+            raise Refusal(404, "NOT_FOUND", f"Not found: node pool {name}.")
+        return self.pools[name]
+
+    def _finisher(self, name, change):
+        """What happens when the operation ends."""
+
+        def finish():
+            change()
+            if name in self.pools:
+                self.pools[name]["etag"] = secrets.token_hex(4)
+            if self.nodes:
+                self.nodes.sync()
+
+        return finish
+
+    def create_pool(self, pool):
+        name, config = pool["name"], pool.setdefault("config", {})
+        if name in self.pools:
+            raise Refusal(409, "ALREADY_EXISTS", f"Already exists: node pool {name}.")
+        pool.setdefault("locations", self.document["locations"])
+        for key, value in {
+            "machineType": "e2-medium",
+            "diskSizeGb": 100,
+            "diskType": "pd-balanced",
+            "imageType": "COS_CONTAINERD",
+            "serviceAccount": "default",
+        }.items():
+            config.setdefault(key, value)
+        validate(pool)
+        self._add_server_values(pool)
+        self._check_quota(config, pool.get("initialNodeCount", 0) * len(pool["locations"]))
+        self.pools[name], self.sizes[name] = pool, dict.fromkeys(pool["locations"], pool.get("initialNodeCount", 0))
+        self.rolls[name] += 1
+
+        def provision():
+            pool["status"] = "RUNNING"
+            if self.cloud.out_of_stock and config.get("accelerators") and pool.get("initialNodeCount"):
+                message = "Not all instances running in IGM. [GCE_STOCKOUT]: The zone does not have enough resources."
+                pool.update(status="ERROR", conditions=[{"code": "GCE_STOCKOUT", "message": message}])
+                raise Refusal(8, "RESOURCE_EXHAUSTED", message)
+
+        return self._finisher(name, provision)
+
+    def _add_server_values(self, pool):
+        config = pool["config"]
+        pool.update(
+            status="PROVISIONING",
+            maxPodsConstraint={"maxPodsPerNode": "110"},
+            podIpv4CidrSize=24,
+            selfLink="https://example.invalid",
+        )
+        pool["version"] = VERSION if VERSION.startswith(pool.get("version", "")) else pool["version"]
+        pool.setdefault("upgradeSettings", {}).setdefault("strategy", "SURGE")
+        if pool.get("autoscaling", {}).get("enabled"):
+            pool["autoscaling"].setdefault("locationPolicy", "BALANCED")
+        config["imageType"] = config["imageType"].upper()
+        config["oauthScopes"] = sorted(
+            {*config.get("oauthScopes", []), "https://www.googleapis.com/auth/logging.write"}, reverse=True
+        )
+        config.setdefault("metadata", {})["disable-legacy-endpoints"] = "true"
+        config.setdefault("shieldedInstanceConfig", {})["enableIntegrityMonitoring"] = True
+        config.update(
+            effectiveCgroupMode="EFFECTIVE_CGROUP_MODE_V2",
+            windowsNodeConfig={},
+            bootDisk={"diskType": config["diskType"], "sizeGb": str(config["diskSizeGb"])},
+        )
+        if any(key.startswith("goog-gke") for key in config.get("resourceLabels", {})):
+            raise bad_request("Resource labels with the prefix goog-gke are reserved.")
+        config.setdefault("resourceLabels", {})["goog-gke-node-pool-provisioning-model"] = (
+            "spot" if config.get("spot") else "on-demand"
+        )
+        for gpu in config.get("accelerators", []):
+            gpu.setdefault("gpuDriverInstallationConfig", {"gpuDriverVersion": "DEFAULT"})
+            if any(not other["config"].get("accelerators") for other in self.pools.values()):
+                if any(
+                    (taint["key"], taint["effect"]) == (GPU_TAINT["key"], GPU_TAINT["effect"])
+                    for taint in config.get("taints", [])
+                ):
+                    raise bad_request("Found more than one taint with key nvidia.com/gpu and effect NO_SCHEDULE.")
+                config.setdefault("taints", []).append(GPU_TAINT)
+
+    def _check_quota(self, config, nodes):
+        for gpu in config.get("accelerators", []):
+            metric, need = compute.METRICS.get(gpu["acceleratorType"]), nodes * int(gpu["acceleratorCount"])
+            if (free := self.cloud.quota.get(metric, 1000) - self.cloud.usage(gpu["acceleratorType"])) < need:
+                message = f"Insufficient regional quota to satisfy request: {metric} is short {need - free}."
+                raise Refusal(403, "PERMISSION_DENIED", message)
+
+    def update_pool(self, name, request):
+        pool = copy.deepcopy(self.pool(name))
+        if request.pop("etag", pool["etag"]) != pool["etag"]:
+            raise Refusal(409, "ABORTED", "The etag does not match.")
+        if len({"machine" if field in MACHINE_FIELDS else field for field in request}) != 1:
+            raise bad_request("Exactly one kind of change must be given.")
+        config = pool["config"]
+        for field, value in request.items():
+            if field in SETS:
+                config[SETS[field][0]] = value.get(SETS[field][1], {} if "abels" in field else [])
+            elif field in ("locations", "upgradeSettings", "nodeDrainConfig", "nodeVersion"):
+                pool["version" if field == "nodeVersion" else field] = value
+            else:
+                config[field] = int(value) if field == "diskSizeGb" else value
+        cards = [
+            [{**gpu, "gpuDriverInstallationConfig": None} for gpu in each["config"].get("accelerators", [])]
+            for each in (pool, self.pools[name])
+        ]
+        if cards[0] != cards[1]:
+            raise bad_request("Only the driver of an accelerator can be updated.")
+        validate(pool)
+
+        def update():
+            self.pools[name], sizes = pool, self.sizes[name]
+            self.sizes[name] = {zone: sizes.get(zone, max(sizes.values())) for zone in pool["locations"]}
+            self.rolls[name] += not set(request) <= IN_PLACE
+
+        return self._finisher(name, update)
+
+    def set_part(self, name, part, value):
+        validate({**self.pool(name), part: value})
+        return self._finisher(name, lambda: self.pools[name].update({part: value}))
+
+    def resize(self, name, per_zone):
+        pool = self.pool(name)
+        self._check_quota(pool["config"], per_zone * len(pool["locations"]) - sum(self.sizes[name].values()))
+        return self._finisher(name, lambda: self.sizes[name].update(dict.fromkeys(pool["locations"], per_zone)))
+
+    def delete_pool(self, name):
+        self.pool(name)["status"] = "STOPPING"
+        return self._finisher(name, lambda: self.pools.pop(name))
+
+
+def validate(pool):
+    config, scaling = pool["config"], pool.get("autoscaling", {})
+    if scaling.get("maxNodeCount") and scaling.get("totalMaxNodeCount"):
+        raise bad_request("Total and per-zone limits exclude each other.")
+    for gpu in config.get("accelerators", []):
+        if not compute.fits(config["machineType"], gpu["acceleratorType"], int(gpu["acceleratorCount"])):
+            raise bad_request(f"Machine type {config['machineType']} does not support these accelerators.")
+        if not all(compute.offered(zone, gpu["acceleratorType"]) for zone in pool["locations"]):
+            raise bad_request(f"Accelerator type {gpu['acceleratorType']} does not exist in a zone.")
+        if gpu.get("gpuDriverInstallationConfig", {}).get("gpuDriverVersion") == "LATEST" and not config[
+            "imageType"
+        ].upper().startswith("COS"):
+            raise bad_request("The latest driver needs Container-Optimized OS.")

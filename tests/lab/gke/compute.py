@@ -1,0 +1,83 @@
+"""The Compute Engine side of the GKE stand-in: zones, machines and quota."""
+
+import re
+
+REGION = "us-central1"
+ZONES = [f"{REGION}-{letter}" for letter in "abc"]
+N1_GPUS = {"nvidia-tesla-t4": 4, "nvidia-tesla-p4": 4, "nvidia-tesla-p100": 4, "nvidia-tesla-v100": 8}
+SERIES = {
+    "g2-standard": "nvidia-l4",
+    "a2-highgpu": "nvidia-tesla-a100",
+    "a2-megagpu": "nvidia-tesla-a100",
+    "a2-ultragpu": "nvidia-a100-80gb",
+    "a3-highgpu": "nvidia-h100-80gb",
+    "a3-megagpu": "nvidia-h100-mega-80gb",
+    "a3-ultragpu": "nvidia-h200-141gb",
+    "a4-highgpu": "nvidia-b200",
+    "a4x-highgpu": "nvidia-gb200",
+    "g4-standard": "nvidia-rtx-pro-6000",
+    "a9-highgpu": "nvidia-x900",  # made up: a model that is newer than the collection
+}
+# Compute Engine reports no metric for the H100 and later.
+METRICS = {
+    "nvidia-tesla-t4": "NVIDIA_T4_GPUS",
+    "nvidia-tesla-p100": "NVIDIA_P100_GPUS",
+    "nvidia-tesla-v100": "NVIDIA_V100_GPUS",
+    "nvidia-l4": "NVIDIA_L4_GPUS",
+    "nvidia-tesla-a100": "NVIDIA_A100_GPUS",
+    "nvidia-a100-80gb": "NVIDIA_A100_80GB_GPUS",
+}
+
+
+def offered(zone, accelerator):
+    return (
+        zone in ZONES
+        and accelerator in (*N1_GPUS, *SERIES.values())
+        and (accelerator != "nvidia-tesla-p100" or zone == ZONES[2])
+    )
+
+
+def built_in(machine):
+    """The type and count of the GPUs that come with a machine, if any do."""
+    series, _, size = machine.rpartition("-")
+    if series not in SERIES:
+        return None
+    cpus_per_gpu = {"g2-standard": 12, "g4-standard": 48}.get(series)
+    count = int(size[:-1]) if cpus_per_gpu is None else 1 if int(size) == 32 else max(int(size) // cpus_per_gpu, 1)
+    return SERIES[series], count
+
+
+def fits(machine, accelerator, count):
+    if accelerator in N1_GPUS:
+        return machine.startswith("n1-") and count <= N1_GPUS[accelerator] and count.bit_count() == 1
+    return built_in(machine) == (accelerator, count)
+
+
+def answer(cloud, path):
+    """None: not found."""
+    if match := re.fullmatch(r"/zones/([^/]+)/(\w+)/([^/]+)", path):
+        zone, kind, name = match.groups()
+        if kind == "acceleratorTypes":
+            return {"maximumCardsPerInstance": N1_GPUS.get(name, 16)} if offered(zone, name) else None
+        if kind == "machineTypes":
+            gpus = built_in(name)
+            return {
+                "name": name,
+                **(
+                    {"accelerators": [{"guestAcceleratorType": gpus[0], "guestAcceleratorCount": gpus[1]}]}
+                    if gpus
+                    else {}
+                ),
+            }
+        cluster, pool = name.split("--")
+        return {"targetSize": cloud.clusters[cluster].sizes[pool][zone]}
+    if path == f"/regions/{REGION}":
+        quotas = [
+            {"metric": metric, "limit": float(cloud.quota.get(metric, 1000)), "usage": float(cloud.usage(gpu))}
+            for gpu, metric in METRICS.items()
+        ]
+        return {
+            "quotas": quotas
+            + [{"metric": f"PREEMPTIBLE_{metric}", "limit": 0.0, "usage": 0.0} for metric in METRICS.values()]
+        }
+    return {"quotas": []} if path == "" else None

@@ -1,0 +1,191 @@
+"""Stands in for the GPU Operator's controller. `test_lab.py` holds it to what the real one was seen to do."""
+
+from .api import address_of
+
+DEPLOY = "nvidia.com/gpu.deploy."
+DEPLOY_LABELS = (
+    "client",
+    "container-toolkit",
+    "dcgm",
+    "dcgm-exporter",
+    "device-plugin",
+    "driver",
+    "gpu-feature-discovery",
+    "node-status-exporter",
+    "operator-validator",
+)
+VALIDATIONS = [f"{part}-validation" for part in ("driver", "toolkit", "cuda", "plugin")]
+# DaemonSet: its section of the policy, its deploy label, its init containers and its container.
+OPERANDS = {
+    "nvidia-driver-daemonset": ("driver", "driver", ["k8s-driver-manager"], "nvidia-driver-ctr"),
+    "nvidia-container-toolkit-daemonset": (
+        "toolkit",
+        "container-toolkit",
+        VALIDATIONS[:1],
+        "nvidia-container-toolkit-ctr",
+    ),
+    "nvidia-operator-validator": ("validator", "operator-validator", VALIDATIONS, "nvidia-operator-validator"),
+    "nvidia-device-plugin-daemonset": ("devicePlugin", "device-plugin", VALIDATIONS[1:2], "nvidia-device-plugin"),
+    "gpu-feature-discovery": ("gfd", "gpu-feature-discovery", VALIDATIONS[1:2], "gpu-feature-discovery"),
+}
+OS_TAGS = {"ubuntu": "ubuntu24.04", "cos": "cos121", "amzn": "amzn2023"}
+
+
+def is_ready(pod):
+    return any(entry["type"] == "Ready" and entry["status"] == "True" for entry in pod["status"].get("conditions", []))
+
+
+class Operator:
+    def __init__(self, kubelets):
+        self._kubelets, self._api = kubelets, kubelets.api
+        self._policies, self._daemonsets = (
+            self._api.mirror(kind, lambda _item: kubelets.touch(), kubelets.stopped)
+            for kind in ("clusterpolicies", "daemonsets")
+        )
+        self._applied = {}
+        kubelets.controllers.append(self.reconcile)
+
+    def reconcile(self):
+        policy = next(iter(self._policies.copy().values()), None)
+        pods = list(self._kubelets.pods.copy().values())
+        owned = {
+            item["metadata"]["name"]: item
+            for item in self._daemonsets.copy().values()
+            if item["metadata"]["name"] in OPERANDS and "ownerReferences" in item["metadata"]
+        }
+        if policy is None:
+            # The garbage collector does this too, but learns of a new kind only every 30 s.
+            for daemonset in owned.values():
+                self._api.delete("daemonsets", daemonset)
+            return
+        controller = next(
+            (pod for pod in pods if pod["metadata"].get("labels", {}).get("app") == "gpu-operator" and is_ready(pod)),
+            None,
+        )
+        if controller is None:
+            return
+        namespace, nodes = controller["metadata"]["namespace"], list(self._kubelets.nodes.copy().values())
+        self._once(
+            policy,
+            "runtimeclasses",
+            {
+                "apiVersion": "node.k8s.io/v1",
+                "kind": "RuntimeClass",
+                "metadata": {"name": "nvidia"},
+                "handler": "nvidia",
+            },
+        )
+        gpu_nodes = [
+            node for node in nodes if node["metadata"]["labels"].get("feature.node.kubernetes.io/pci-10de.present")
+        ]
+        for node in gpu_nodes:
+            self._label(node)
+        for name, (section, *_rest) in OPERANDS.items() if gpu_nodes else ():
+            if policy["spec"].get(section, {}).get("enabled", True):
+                system = OS_TAGS[gpu_nodes[0]["metadata"]["labels"]["feature.node.kubernetes.io/system-os_release.ID"]]
+                self._once(policy, "daemonsets", operand(name, policy, namespace, system))
+            elif name in owned:
+                self._api.delete("daemonsets", owned[name])
+        if driver := owned.get("nvidia-driver-daemonset"):
+            self._upgrade(driver, pods)
+        self._report(policy, namespace, nodes, gpu_nodes, owned.values())
+
+    def _once(self, policy, kind, item):
+        key = (policy["metadata"]["uid"], item["metadata"]["name"])
+        if self._applied.get(key) != item:
+            self._api.apply(kind, item)
+            self._applied[key] = item
+
+    def _label(self, node):
+        labels = node["metadata"]["labels"]
+        opted_out = labels.get(f"{DEPLOY}operands") == "false"
+        wanted = {DEPLOY + name: None if opted_out else labels.get(DEPLOY + name, "true") for name in DEPLOY_LABELS}
+        wanted["nvidia.com/gpu.present"] = "true"
+        if any(labels.get(key) != value for key, value in wanted.items()):
+            self._api.patch(address_of("nodes", node), {"metadata": {"labels": wanted}})
+
+    def _upgrade(self, daemonset, pods):
+        """Any change to the driver's pod evicts the node's GPU pods and restarts its driver."""
+        generation = int(daemonset["metadata"]["annotations"]["deprecated.daemonset.template.generation"])
+        for pod in pods:
+            labels = pod["metadata"].get("labels", {})
+            if labels.get("app") == "nvidia-driver-daemonset" and int(labels["pod-template-generation"]) < generation:
+                for neighbour in pods:
+                    limits = [each["resources"].get("limits", {}) for each in neighbour["spec"]["containers"]]
+                    if neighbour["spec"].get("nodeName") == pod["spec"].get("nodeName") and any(
+                        "nvidia.com/gpu" in each for each in limits
+                    ):
+                        self._api.delete("pods", neighbour)
+                self._api.delete("pods", pod)
+
+    def _report(self, policy, namespace, nodes, gpu_nodes, daemonsets):
+        discovered = any(key.startswith("feature.node.") for node in nodes for key in node["metadata"]["labels"])
+        waiting = any(item["status"]["numberReady"] < item["status"]["desiredNumberScheduled"] for item in daemonsets)
+        reason = (
+            "NFDLabelsMissing"
+            if not discovered
+            else "NoGPUNodes"
+            if not gpu_nodes
+            else "Error"
+            if waiting
+            else "Reconciled"
+        )
+        state = "notReady" if waiting else "ready"
+        ready = {
+            "type": "Ready",
+            "status": str(not waiting),
+            "reason": reason,
+            "message": "",
+            "lastTransitionTime": policy["metadata"]["creationTimestamp"],
+        }
+        status = {"state": state, "namespace": namespace, "conditions": [ready]}
+        if policy.get("status") != status:
+            self._api.patch(f"{address_of('clusterpolicies', policy)}/status", {"status": status})
+
+
+def operand(name, policy, namespace, system):
+    section, label, init_names, main_name = OPERANDS[name]
+    spec = policy["spec"]
+
+    def image(part):
+        return "{repository}/{image}:{version}".format(**spec[part]) + (f"-{system}" if part == "driver" else "")
+
+    def validation(container):
+        own = spec["validator"].get(container.removesuffix("-validation"), {}).get("env", [])
+        return {
+            "name": container,
+            "image": image("validator"),
+            "env": [{"name": "DRIVER_INSTALL_DIR", "value": spec["hostPaths"]["driverInstallDir"]}, *own],
+        }
+
+    pod = {
+        "nodeSelector": {DEPLOY + label: "true"},
+        "tolerations": spec["daemonsets"].get("tolerations", []),
+        "priorityClassName": spec["daemonsets"]["priorityClassName"],
+        "initContainers": [validation(container) for container in init_names],
+        "containers": [
+            {
+                "name": main_name,
+                "image": image(section),
+                "env": spec[section].get("env", []),
+                "securityContext": {"privileged": True},
+            }
+        ],
+        **({} if section in ("driver", "toolkit") else {"runtimeClassName": "nvidia"}),
+    }
+    owner = {
+        "apiVersion": "nvidia.com/v1",
+        "kind": "ClusterPolicy",
+        "name": policy["metadata"]["name"],
+        "uid": policy["metadata"]["uid"],
+    }
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "DaemonSet",
+        "metadata": {"name": name, "namespace": namespace, "ownerReferences": [owner]},
+        "spec": {
+            "selector": {"matchLabels": {"app": name}},
+            "updateStrategy": {"type": "OnDelete" if section == "driver" else "RollingUpdate"},
+            "template": {"metadata": {"labels": {"app": name}}, "spec": pod},
+        },
+    }

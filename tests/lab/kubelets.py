@@ -1,0 +1,200 @@
+"""Stands in for the kubelet of every simulated machine: runs its pods, reports its GPUs and serves its logs."""
+
+import sys
+import threading
+import traceback
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from urllib.parse import parse_qs, urlsplit
+
+from . import software
+from .api import ApiFailure, address, address_of
+from .machine import now
+from .web import serving
+
+
+class Kubelets(ExitStack):
+    def __init__(self, plane):
+        super().__init__()
+        self.api, self.machines, self.controllers = plane.api, {}, []
+        self.lock = threading.RLock()
+        self.log_reads = 0
+        self._logs, self._reported, self._dirty = {}, {}, set()
+        self._wake, self.stopped = threading.Event(), threading.Event()
+        self._port = self.enter_context(serving(self._serve_log, plane.serving_pem))
+        self._workers = self.enter_context(ThreadPoolExecutor(8))
+        self.nodes = self.api.mirror("nodes", lambda node: self.touch(node["metadata"].get("name")), self.stopped)
+        self.pods = self.api.mirror("pods", lambda pod: self.touch(pod.get("spec", {}).get("nodeName")), self.stopped)
+        loop = threading.Thread(target=self._loop, daemon=True)
+        loop.start()
+        self.callback(loop.join)
+        self.callback(self.stopped.set)
+
+    def add(self, *machines):
+        self.machines.update({machine.name: machine for machine in machines})
+        list(self._workers.map(lambda machine: self.api.create("nodes", machine.node(self._port)), machines))
+
+    def remove(self, name):
+        del self.machines[name]
+        self.api.delete("nodes", {"metadata": {"name": name}})
+
+    def change(self, name, **attributes):
+        machine = self.machines[name]
+        vars(machine).update(attributes)
+        conditions = machine.node(self._port)["status"]["conditions"]
+        self.api.patch(address("nodes", name) + "/status", {"status": {"conditions": conditions}})
+        self.touch(name)
+
+    def forget(self):
+        self.machines.clear()
+        self.log_reads = 0
+
+    def touch(self, node_name=None):
+        self._dirty.add(node_name)
+        self._wake.set()
+
+    def _loop(self):
+        while not self.stopped.is_set():
+            if not self._wake.wait(0.1):
+                continue
+            self._wake.clear()
+            dirty = [self._dirty.pop() for _ in range(len(self._dirty))]
+            pods = defaultdict(list)
+            for pod in self.pods.copy().values():
+                pods[pod["spec"].get("nodeName")].append(pod)
+            nodes = {node["metadata"]["name"]: node for node in self.nodes.copy().values()}
+            with self.lock:
+                try:
+                    for work in [
+                        self._workers.submit(self._sync, name, nodes.get(name), pods[name]) for name in dirty if name
+                    ]:
+                        work.result()
+                    for controller in self.controllers:
+                        controller()
+                except ApiFailure as failure:
+                    if failure.status not in (403, 404, 409):
+                        traceback.print_exc(file=sys.stderr)
+                    self._dirty.update(dirty)
+                    self.stopped.wait(0.05)
+                    self._wake.set()
+
+    def _sync(self, name, node, pods):
+        machine = self.machines.get(name)
+        for pod in pods:
+            if machine is None or (machine.ready and "deletionTimestamp" in pod["metadata"]):
+                self.api.delete("pods", pod)
+        if not (machine and node and machine.ready):
+            return
+        pods = [
+            pod
+            for pod in pods
+            if "deletionTimestamp" not in pod["metadata"] and pod["status"]["phase"] in ("Pending", "Running")
+        ]
+        host = software.Host(machine, node["metadata"]["labels"])
+        # Each round lets the next link of the chain start: driver, toolkit, plugin, validator, workload.
+        for _round in range(5):
+            states = [self._run(host, pod) for pod in pods]
+        self._report_node(host, node)
+        for pod, state in zip(pods, states, strict=True):
+            if self._reported.get(pod["metadata"]["uid"]) != state:
+                self._report_pod(pod, state)
+                self._reported[pod["metadata"]["uid"]] = state
+
+    @staticmethod
+    def _run(host, pod):
+        """The state of each container that has begun; None if the pod has no sandbox."""
+        if pod["spec"].get("runtimeClassName") == "nvidia" and not host.has_nvidia_runtime:
+            return None
+        states = {}
+        for container in pod["spec"].get("initContainers", []):
+            state = (
+                software.run(host, pod, container)
+                if container["name"] in software.BEHAVIOURS or container["name"] in host.machine.crashes
+                else software.UP
+            )
+            states[container["name"]] = software.State("exited", reason="Completed") if state == software.UP else state
+            if state != software.UP:
+                return states
+        return states | {
+            container["name"]: software.run(host, pod, container) for container in pod["spec"]["containers"]
+        }
+
+    def _report_node(self, host, node):
+        machine, path = host.machine, address_of("nodes", node)
+        if not host.new_labels.items() <= host.node_labels.items():
+            self.api.patch(path, {"metadata": {"labels": host.new_labels}})
+        per_card = machine.mig_slices * machine.clients if host.plugins else 0
+        counts = {"capacity": machine.gpus * per_card, "allocatable": (machine.gpus - machine.lost_gpus) * per_card}
+        if any(int(node["status"][part].get(machine.resource, 0)) != count for part, count in counts.items()):
+            self.api.patch(
+                f"{path}/status", {"status": {part: {machine.resource: str(count)} for part, count in counts.items()}}
+            )
+
+    def _report_pod(self, pod, states):
+        spec, metadata = pod["spec"], pod["metadata"]
+        if states is None:
+            self.event(
+                pod, "FailedCreatePodSandBox", 'failed to get sandbox runtime: no runtime for "nvidia" is configured'
+            )
+        states = states or {}
+        for name, state in states.items():
+            self._logs[metadata["namespace"], metadata["name"], name] = state.text
+        main = [states.get(container["name"]) for container in spec["containers"]]
+        phase = "Running" if all(state and state.kind != "waiting" for state in main) else "Pending"
+        if spec["restartPolicy"] != "Always" and all(state and state.kind == "exited" for state in main):
+            phase = "Failed" if any(state.code for state in main) else "Succeeded"
+        ready = all(state == software.UP for state in main)
+        status = {
+            "phase": phase,
+            "conditions": [
+                {"type": "PodScheduled", "status": "True"},
+                {"type": "Ready", "status": str(ready), "lastTransitionTime": now()},
+            ],
+            "initContainerStatuses": [
+                container_status(pod, each, states.get(each["name"])) for each in spec.get("initContainers", [])
+            ],
+            "containerStatuses": [container_status(pod, each, states.get(each["name"])) for each in spec["containers"]],
+        }
+        self.api.patch(f"{address_of('pods', pod)}/status", {"metadata": {"uid": metadata["uid"]}, "status": status})
+
+    def event(self, pod, reason, message, source="kubelet", kind="Warning"):
+        metadata = pod["metadata"]
+        subject = {"kind": "Pod", **{key: metadata[key] for key in ("name", "namespace", "uid")}}
+        event = {
+            "involvedObject": subject,
+            "reason": reason,
+            "message": message,
+            "type": kind,
+            "source": {"component": source},
+            "lastTimestamp": now(),
+        }
+        self.api.create("events", {"metadata": {"generateName": "lab-", "namespace": metadata["namespace"]}, **event})
+
+    def _serve_log(self, _method, path, _headers, _body):
+        self.log_reads += 1
+        url = urlsplit(path)
+        query = {name: values[0] for name, values in parse_qs(url.query).items()}
+        log = self._logs.get(tuple(url.path.split("/")[2:]), "")
+        lines = (log if isinstance(log, bytes) else log.encode()).splitlines(keepends=True)
+        return 200, b"".join(lines[-int(query.get("tailLines", 0)) :])[: int(query.get("limitBytes", sys.maxsize))]
+
+
+def container_status(pod, container, state):
+    status = {
+        "name": container["name"],
+        "image": container["image"],
+        "imageID": "",
+        "restartCount": 0,
+        "ready": state == software.UP,
+    }
+    if state is None:
+        return status | {"state": {"waiting": {"reason": "PodInitializing"}}}
+    if state.kind == "waiting":
+        return status | {"state": {"waiting": {"reason": state.reason, "message": state.text}}}
+    if state.kind != "exited":
+        return status | {"state": {"running": {}}}
+    ended = {"terminated": {"exitCode": state.code, "reason": state.reason}}
+    if state.code and pod["spec"]["restartPolicy"] == "Always":
+        return status | {"restartCount": 1, "lastState": ended, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
+    return status | {"state": ended}

@@ -1,0 +1,70 @@
+"""A simulated machine: what it is made of, and the Node that it registers as."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+OS_IMAGES = {"ubuntu": "Ubuntu 24.04.3 LTS", "cos": "Container-Optimized OS from Google", "amzn": "Amazon Linux 2023.9"}
+
+
+def now():
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+@dataclass
+class Machine:
+    name: str
+    gpus: int = 0
+    product: str = "Tesla-T4"
+    os: str = "ubuntu"
+    kubelet: str = "v1.34.3"
+    labels: dict = field(default_factory=dict)
+    taints: list = field(default_factory=list)
+    provider_id: str = ""
+    ready: bool = True
+    # What the node image brings.
+    host_driver: str | None = None
+    host_toolkit: bool = False
+    # How a device plugin presents the cards.
+    resource: str = "nvidia.com/gpu"
+    mig_slices: int = 1
+    clients: int = 1
+    # Faults: cards that have fallen off, containers that crash with a given log, and containers that do not end.
+    lost_gpus: int = 0
+    crashes: dict = field(default_factory=dict)
+    stalls: set = field(default_factory=set)
+    # Left by one of Google's installers. It stays until the machine is replaced.
+    installed_driver: str | None = None
+    partitioned: bool = False
+
+    @property
+    def is_legacy(self):
+        return any(model in self.product.upper() for model in ("V100", "P100", "P4"))
+
+    def node(self, kubelet_port):
+        resources = {"cpu": "16", "memory": "64Gi", "pods": "110"}
+        ready = {"type": "Ready", "status": "True", "lastTransitionTime": now()}
+        if not self.ready:
+            ready |= {
+                "status": "Unknown",
+                "message": "Kubelet stopped posting node status.",
+                "lastTransitionTime": "2020-01-01T00:00:00Z",
+            }
+        return {
+            "metadata": {
+                "name": self.name,
+                "labels": {"kubernetes.io/hostname": self.name, "kubernetes.io/os": "linux", **self.labels},
+            },
+            "spec": {"taints": self.taints, "providerID": self.provider_id},
+            "status": {
+                "capacity": resources,
+                "allocatable": resources,
+                "conditions": [ready],
+                "addresses": [{"type": "Hostname", "address": "127.0.0.1"}],
+                "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
+                "nodeInfo": {
+                    "osImage": OS_IMAGES[self.os],
+                    "kubeletVersion": self.kubelet,
+                    "containerRuntimeVersion": "containerd://2.1.4",
+                },
+            },
+        }
