@@ -67,7 +67,7 @@ class Task:
 class Module:
     """Call it to run a task that must succeed."""
 
-    def __init__(self, name, scratch, **defaults):
+    def __init__(self, name, scratch, /, **defaults):
         self._name, self._scratch, self._defaults = name, scratch, defaults
 
     def start(self, *, check=False, env=None, without=(), **arguments):

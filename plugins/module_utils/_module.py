@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import signal
 from collections.abc import Callable, Mapping
 
@@ -24,6 +25,9 @@ class _Module(AnsibleModule):
     def _load_params(self) -> None:
         super()._load_params()
         self.params = tidied(self.params, self.argument_spec)
+        if isinstance(self.params.get("kubeconfig"), dict):
+            # As one text it is masked whole; a login plugin's arguments can hold anything.
+            self.params["kubeconfig"] = json.dumps(self.params["kubeconfig"])
         self.no_log_values.update(secrets_among(self.params))
 
 

@@ -95,7 +95,7 @@ release:
   returned: when O(state=present)
   type: dict
 nodes:
-  description: After the wait, each node's C(name), allocatable C(gpus) and, if it shows one, C(driver_version).
+  description: After the wait, each node's C(name) and allocatable C(gpus).
   returned: when O(state=present)
   type: list
   elements: dict

@@ -48,9 +48,7 @@ def test_installs_on_a_tainted_node_reruns_without_helm_and_removes(lab, kube, h
     assert preview["diff"]["after"]["release"]["chart_version"] == "v26.3.3" and lab.plane.writes() == []
 
     result = kube.driver(env=env, values=values)
-    assert result["changed"] and result["nodes"] == [
-        {"name": "gpu", "gpus": {"nvidia.com/gpu": 4}, "driver_version": "580.126.20"}
-    ]
+    assert result["changed"] and result["nodes"] == [{"name": "gpu", "gpus": {"nvidia.com/gpu": 4}}]
     assert policy(lab)["dcgmExporter"] == {"enabled": False} and "installDir" not in policy(lab)["toolkit"]
     assert kube.smoke()["proven"]
     assert not kube.driver(env={"PATH": ""}, values=values)["changed"]
@@ -62,8 +60,8 @@ def test_installs_on_a_tainted_node_reruns_without_helm_and_removes(lab, kube, h
     assert not kube.driver(env=env, state="absent")["changed"]
 
 
-def test_helm_logs_in_with_a_client_certificate(lab, kube):
-    lab.kubelets.add(Machine("gpu", 1))
+def test_a_cluster_of_only_tainted_nodes_reached_with_a_client_certificate(lab, kube):
+    lab.kubelets.add(Machine("gpu", 1, taints=DEDICATED))
     certificate, key = lab.plane.authority.issue("CN=user,O=system:masters")
     assert kube.driver(
         kubeconfig=lab.plane.config({"client-certificate-data": encoded(certificate), "client-key-data": encoded(key)})
@@ -201,7 +199,8 @@ def test_what_restarts_the_driver_under_a_job_needs_consent(lab, kube):
     lab.kubelets.add(Machine("cpu", taints=DEDICATED))
     assert kube.driver(values={"dcgmExporter": {"enabled": False}})["changed"] and lab.is_running("train")
     kube.driver(driver_version="570.124.06", allow_disruption=True)
-    until(lambda: kube.smoke()["nodes"][0]["driver"] == "operator 570.124.06", "the new driver's label")
+    (driver,) = lab.api.list("pods", labels="app=nvidia-driver-daemonset")
+    assert "570.124.06" in driver["spec"]["containers"][0]["image"] and not lab.is_running("train")
 
 
 def test_a_chart_upgrade_keeps_the_driver(lab, kube):

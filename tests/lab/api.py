@@ -3,6 +3,7 @@
 import json
 import ssl
 import threading
+from contextlib import suppress
 
 import urllib3
 
@@ -75,23 +76,25 @@ class Api:
         """A dict by uid that follows the cluster until `stopped` is set."""
         items = {}
 
+        def follow_once():
+            listed = self.call("GET", address(kind))
+            current = {item["metadata"]["uid"]: item for item in listed["items"]}
+            items.update(current)
+            for item in [*current.values(), *(items.pop(uid) for uid in set(items) - set(current))]:
+                on_change(item)
+            url = f"{self.url}{address(kind)}?watch=true&resourceVersion={listed['metadata']['resourceVersion']}"
+            with self._pool.request("GET", url, headers=self._authorization, preload_content=False) as reply:
+                for event in map(json.loads, reply if reply.status == 200 else ()):
+                    if event["type"] == "DELETED":
+                        items.pop(event["object"]["metadata"]["uid"], None)
+                    elif event["type"] != "ERROR":
+                        items[event["object"]["metadata"]["uid"]] = event["object"]
+                    on_change(event["object"])
+
         def follow():
             while not stopped.is_set():
-                try:
-                    # With no version given, a watch begins by telling of everything that exists.
-                    url = f"{self.url}{address(kind)}?watch=true"
-                    reply = self._pool.request("GET", url, headers=self._authorization, preload_content=False)
-                    items.clear()
-                    for line in reply if reply.status == 200 else ():
-                        event = json.loads(line)
-                        if event["type"] == "DELETED":
-                            items.pop(event["object"]["metadata"]["uid"], None)
-                        elif event["type"] != "ERROR":
-                            items[event["object"]["metadata"]["uid"]] = event["object"]
-                        on_change(event["object"])
-                    reply.drain_conn()
-                except urllib3.exceptions.HTTPError:
-                    pass
+                with suppress(urllib3.exceptions.HTTPError, ApiFailure):
+                    follow_once()
                 stopped.wait(0.2)
 
         threading.Thread(target=follow, daemon=True).start()

@@ -1,6 +1,5 @@
-"""`make demo`: the real playbook against two lab clusters. With `--serve FOLDER`, only the lab, until SIGTERM."""
+"""`make demo`: the real playbook against two lab clusters."""
 
-import argparse
 import json
 import signal
 import subprocess
@@ -42,15 +41,9 @@ def example_lab():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--serve", type=Path, metavar="FOLDER", help="write lab.json there, and wait")
-    arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print("Starting two real Kubernetes control planes. Their nodes, their GPUs and GKE are simulated.", flush=True)
     with suppress(KeyboardInterrupt), example_lab() as folder:
-        if arguments.serve:
-            (arguments.serve / "lab.json").symlink_to(folder / "lab.json")
-            signal.pause()
         command = ["ansible-playbook", "-i", "examples/inventory/hosts.yml", "-e", f"@{folder}/lab.json", "site.yml"]
         return subprocess.run(
             command, cwd=ROOT, env=clean_environment(folder), stdin=subprocess.DEVNULL, check=False

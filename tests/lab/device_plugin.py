@@ -1,4 +1,4 @@
-"""A device plugin for the real kubelet, with made-up GPUs. A container learns of its own from NVIDIA_VISIBLE_DEVICES."""
+"""A device plugin for the real kubelet, with made-up GPUs. A container finds its own in NVIDIA_VISIBLE_DEVICES."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor

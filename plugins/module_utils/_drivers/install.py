@@ -163,8 +163,7 @@ class _Job:
         with Watches(kube) as watches:
             nodes = Readiness(kube, watches, goal).wait(self._deadline, self._run)
         self._run.result["nodes"] = [
-            {"name": node.name, "gpus": node.allocatable, "driver_version": node.driver_version or None}
-            for node in sorted(nodes, key=lambda node: node.name)
+            {"name": node.name, "gpus": node.allocatable} for node in sorted(nodes, key=lambda node: node.name)
         ]
 
     def _operator_goal(self, plan: OperatorPlan) -> OperatorGoal:

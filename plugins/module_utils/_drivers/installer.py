@@ -69,7 +69,7 @@ def plan_installers(
         version = _version(group, asked, fleet, findings) if asked or not installed else installed
         kept = pod_spec(current).get("tolerations", []) if current else []
         wanted = _daemonset(group, version, tolerating({GPU_TAINT, *group.taints, *request.taints}, kept))
-        if not covers(current, wanted):
+        if not covers(current, {part: wanted[part] for part in ("metadata", "spec")}):
             changes.append(InstallerChange(group, current, wanted))
         if installed not in (None, version) and (
             running := tuple(node.name for node in group.nodes if node.allocatable)

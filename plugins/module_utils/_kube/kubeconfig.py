@@ -6,7 +6,7 @@ import logging
 import os
 import queue
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -75,8 +75,6 @@ def _read(source: Any) -> tuple[Any, str | None, str | None]:
     import yaml
     from kubernetes.config import kube_config
 
-    if isinstance(source, Mapping):
-        return source, None, ""
     if source is not None and is_content(source):
         return yaml.safe_load(source), None, ""
     paths = source or os.environ.get("KUBECONFIG") or "~/.kube/config"

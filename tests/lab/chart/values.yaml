@@ -1,7 +1,7 @@
 nfd: {enabled: true}
 cdi: {enabled: true}
 hostPaths: {driverInstallDir: /run/nvidia/driver}
-operator: {repository: nvcr.io/nvidia, runtimeClass: nvidia}
+operator: {repository: nvcr.io/nvidia, runtimeClass: nvidia, tolerations: []}
 daemonsets:
   priorityClassName: system-node-critical
   tolerations:

@@ -69,7 +69,7 @@ def foreign_objects(kube: Kube, name: str) -> list[str]:
         return [
             (base, kind["name"])
             for kind in resources
-            if kind["namespaced"] and "delete" in kind["verbs"] and kind["name"] not in _BY_PRODUCTS
+            if kind["namespaced"] and {"list", "delete"} <= set(kind["verbs"]) and kind["name"] not in _BY_PRODUCTS
         ]
 
     def strangers(kind: tuple[str, str]) -> list[str]:

@@ -99,6 +99,10 @@ def plan_operator(
         placement.confine(values, selectors, first_install=not release)
     _tolerate(values, defaults, request, groups, nodes, first_install=not release)
 
+    if not release:
+        taints = {*request.taints, *(taint for node in nodes for taint in node.taints)}
+        chart_values.seat_controllers(values, defaults, fleet.nodes, taints)
+
     effective = merged(defaults, values)
     specs = placement.discovery_specs(fleet, effective, namespace if release else None)
     findings += placement.placement_problems(fleet, nodes, effective, specs, first_install=not release)

@@ -8,6 +8,7 @@ from typing import Any
 from ..._catalog import LAST_LEGACY_BRANCH, GpuModel
 from ..._documents import Json, KeyPath, differences, dig, merged, put, version_numbers
 from ..._findings import Finding, invalid
+from ..._kube.nodes import Node
 from ..._kube.taints import GPU_TAINT, Taint, tolerating
 from ..fleet import Group
 from ..request import Request
@@ -16,6 +17,11 @@ from .placement import NFD_WORKER
 
 OPERAND_TOLERATIONS = ("daemonsets", "tolerations")
 DISCOVERY_TOLERATIONS = (*NFD_WORKER, "tolerations")
+CONTROLLER_TOLERATIONS = (
+    ("operator", "tolerations"),
+    ("node-feature-discovery", "master", "tolerations"),
+    ("node-feature-discovery", "gc", "tolerations"),
+)
 # A change anywhere else may restart the driver, the toolkit or the device plugin.
 _HARMLESS = (
     DISCOVERY_TOLERATIONS,
@@ -36,7 +42,7 @@ def default_version(models: Sequence[GpuModel | None]) -> str:
 
 def overlaid(base: Json, user: Json) -> Json:
     values = merged(base, user)
-    for path in (OPERAND_TOLERATIONS, DISCOVERY_TOLERATIONS):
+    for path in (OPERAND_TOLERATIONS, DISCOVERY_TOLERATIONS, *CONTROLLER_TOLERATIONS):
         # Dropping a toleration could strand a node, and would undo on each run what the last one added.
         if isinstance(given := dig(user, *path), list):
             kept = dig(base, *path, default=[])
@@ -49,6 +55,13 @@ def tolerate(values: Json, defaults: Json, path: KeyPath, taints: Iterable[Taint
     present = dig(merged(defaults, values), *path, default=[])
     if (needed := tolerating({GPU_TAINT, *taints}, present)) != present:
         put(values, path, needed)
+
+
+def seat_controllers(values: Json, defaults: Json, nodes: Sequence[Node], taints: Iterable[Taint]) -> None:
+    """Where every node is tainted, the operator's own controllers have nowhere to run but the GPU nodes."""
+    if all(tolerating(node.taints) for node in nodes):
+        for path in CONTROLLER_TOLERATIONS:
+            tolerate(values, defaults, path, taints)
 
 
 def set_environment(values: Json, defaults: Json, path: KeyPath, variables: Mapping[str, str]) -> None:

@@ -89,8 +89,13 @@ class Gke:
             writes = steps.changes(path, current.native, document, spec, gke_taints=gke_taints)
         replaces = any(step.effect is Effect.REPLACES for step in writes)
         if current and current.node_count is None and (wanted.node_count is not None or replaces):
-            evidence = f"the size of pool {spec.name} cannot be read"
-            problems.append(Finding("permission_denied", evidence, fix="Grant compute.instanceGroupManagers.get."))
+            # At the size that it was made with, there is no sign that it needs a change.
+            as_made = (
+                wanted.node_count == current.native.get("initialNodeCount", 0) * len(current.zones) and not replaces
+            )
+            evidence, fix = f"the size of pool {spec.name} cannot be read", "Grant compute.instanceGroupManagers.get."
+            problems.append(Finding("permission_denied", evidence, fix=fix, severity="warning" if as_made else "error"))
+            writes = tuple(step for step in writes if step.changes != ("node_count",))
         if writes:
             # What GKE has already accepted is not ours to object to.
             accepted = pool_problems(current, self._cluster, self._api.region) if current and not replaces else []

@@ -32,7 +32,7 @@ _RESERVATIONS = {"any": "ANY_RESERVATION", "none": "NO_RESERVATION"}
 
 def scope_urls(scopes: list[str] | tuple[str, ...]) -> list[str]:
     names = {name for scope in scopes for name in _SCOPE_ALIASES.get(scope.lower(), (scope.lower(),))}
-    return sorted(name if "://" in name else _SCOPE_PREFIX + name for name in names)
+    return sorted({name if "://" in name else _SCOPE_PREFIX + name for name in names})
 
 
 def _same(value: Any) -> Any:

@@ -20,6 +20,7 @@ spec:
       labels: {app: gpu-operator, app.kubernetes.io/component: gpu-operator}
     spec:
       priorityClassName: system-node-critical
+      tolerations: {{ toJson .Values.operator.tolerations }}
       containers:
         - name: gpu-operator
           image: {{ .Values.operator.repository }}/gpu-operator:{{ .Chart.AppVersion }}

@@ -1,0 +1,5 @@
+---
+lab: "{{ lookup('file', lookup('env', 'MOLECULE_EPHEMERAL_DIRECTORY') ~ '/lab.json') | from_json }}"
+lab_gke: "{{ lab.lab_gke }}"
+lab_kubeconfig: "{{ lab.lab_kubeconfig }}"
+lab_charts: "{{ lab.lab_charts }}"

@@ -1,0 +1,1 @@
+../../../_lab/variables.yml

@@ -1,0 +1,1 @@
+../../../examples/inventory/hosts.yml

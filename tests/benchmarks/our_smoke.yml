@@ -1,0 +1,7 @@
+---
+- name: Smoke test with this collection
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Test
+      gpuready.k8s.gpu_smoke_test:

@@ -1,0 +1,52 @@
+LIMITS = {"auto_provisioning": {"max_cpu": 64, "max_memory_gb": "256", "max_gpus": {"L4": 8}}}
+
+
+def test_creates_a_missing_cluster_and_deletes_it(cloud):
+    options = {
+        "cluster": "new",
+        "gke_options": {**LIMITS, "dcgm_metrics": True},
+        "native": {"releaseChannel": {"channel": "STABLE"}},
+    }
+    assert cloud.cluster(**options, check=True)["cluster_info"]["status"] == "planned" and cloud.server.writes == []
+    made = cloud.cluster(**options)["cluster_info"]
+    assert made["status"] == "running" and made["dcgm_metrics"]
+    assert made["auto_provisioning"]["limits"] == {"cpu": 64, "memory": 256, "nvidia-l4": 8}
+    assert not cloud.cluster(**options)["changed"] and len(cloud.server.writes) == 1
+    assert (
+        "releaseChannel" in cloud.cluster.fails(cluster="new", native={"releaseChannel": {"channel": "RAPID"}})["msg"]
+    )
+
+    assert cloud.cluster(cluster="new", state="absent", allow_disruption=True)["changed"]
+    assert list(cloud.server.clusters) == ["ml"] and not cloud.cluster(cluster="new", state="absent")["changed"]
+
+
+def test_gpu_settings_join_what_the_cluster_has(cloud):
+    cloud.state.document |= {
+        "autoscaling": {
+            "resourceLimits": [{"resourceType": "nvidia-tesla-t4", "maximum": 2}],
+            "autoscalingProfile": "OPTIMIZE_UTILIZATION",
+        },
+        "monitoringConfig": {"componentConfig": {"enableComponents": ["SYSTEM_COMPONENTS", "APISERVER"]}},
+    }
+    assert "max_cpu" in cloud.cluster.fails(gke_options={"auto_provisioning": {"max_gpus": {"l4": 8}}})["msg"]
+    info = cloud.cluster(gke_options={**LIMITS, "dcgm_metrics": True})["cluster_info"]
+    assert info["auto_provisioning"]["limits"]["nvidia-tesla-t4"] == 2
+    assert [scope.rpartition("/")[2] for scope in info["auto_provisioning"]["scopes"]] == [
+        "compute",
+        "devstorage.read_only",
+        "logging.write",
+        "monitoring",
+    ]
+    assert cloud.state.document["autoscaling"]["autoscalingProfile"] == "OPTIMIZE_UTILIZATION"
+    assert cloud.state.document["monitoringConfig"]["componentConfig"]["enableComponents"] == [
+        "APISERVER",
+        "DCGM",
+        "SYSTEM_COMPONENTS",
+    ]
+    assert not cloud.cluster()["changed"]
+
+
+def test_a_cluster_with_a_gpu_job_is_not_deleted_unasked(gke):
+    gke.pool(gpu_type="t4")
+    gke.lab.run_job("train", gke.driver()["nodes"][0]["name"])
+    assert "default/train" in gke.cluster.fails(state="absent")["msg"]

@@ -1,0 +1,95 @@
+"""`make docs`: writes the reference pages from the modules, the roles and the causes."""
+
+import importlib
+import re
+import sys
+
+import yaml
+
+from .lab.programs import ROOT
+
+sys.path.insert(0, str(ROOT / "collections"))
+PLUGINS = "ansible_collections.gpuready.k8s.plugins"
+MODULES = sorted(file.stem for file in (ROOT / "plugins/modules").glob("*.py"))
+ROLES = sorted(folder.name for folder in (ROOT / "roles").iterdir())
+NOTE = "<!-- Written by `make docs`. -->"
+
+
+def module(name):
+    return importlib.import_module(f"{PLUGINS}.modules.{name}")
+
+
+def shared_documentation():
+    return yaml.safe_load(importlib.import_module(f"{PLUGINS}.doc_fragments._common").ModuleDocFragment.DOCUMENTATION)
+
+
+def role_spec(name):
+    return yaml.safe_load((ROOT / "roles" / name / "meta/argument_specs.yml").read_text())["argument_specs"]["main"]
+
+
+def prose(description):
+    text = " ".join(description) if isinstance(description, list) else description
+    return re.sub(r"\b[CEMOV]\(([^)]*)\)", r"`\1`", text)
+
+
+def option_rows(options, prefix=""):
+    for name, option in options.items():
+        kind = " or ".join(f"`{choice}`" for choice in option.get("choices", [])) or option["type"]
+        kind = f"list of {kind}" if option["type"] == "list" and "choices" in option else kind
+        default = "required" if option.get("required") else ""
+        if "default" in option:
+            default = "`" + yaml.safe_dump([option["default"]], default_flow_style=True, width=999).strip()[1:-1] + "`"
+        yield f"| `{prefix}{name}` | {kind} | {default} | {prose(option['description'])} |"
+        yield from option_rows(option.get("suboptions", {}), f"{prefix}{name}.")
+
+
+def option_table(options):
+    return "\n".join(["| Option | Type | Default | Meaning |", "|---|---|---|---|", *option_rows(options)])
+
+
+def module_page(name):
+    source = module(name)
+    documentation = yaml.safe_load(source.DOCUMENTATION)
+    returns = (
+        f"| `{key}` | {value['type']} | {prose(value['description'])} |"
+        for key, value in yaml.safe_load(source.RETURN).items()
+    )
+    return [
+        f"# {name}",
+        f"{documentation['short_description']}. {prose(documentation['description'])}",
+        f"```yaml{source.EXAMPLES}```",
+        "It also takes the [connection options](connection.md).",
+        option_table(documentation["options"]),
+        "\n".join(["| Returns | Type | Meaning |", "|---|---|---|", *returns]),
+    ]
+
+
+def pages():
+    causes = importlib.import_module(f"{PLUGINS}.module_utils._causes").CAUSES
+    cause_rows = (f"| `{name}` | {cause.stage} | {cause.title} | {cause.fix} |" for name, cause in causes.items())
+    roles = [
+        "# Roles",
+        "Each role connects as the [connection variables](../playbooks.md#variables) say, or by `module_defaults`.",
+    ]
+    for name in ROLES:
+        roles += [f"## {name}", f"{role_spec(name)['short_description']}.", option_table(role_spec(name)["options"])]
+    blocks = {
+        **{name: module_page(name) for name in MODULES},
+        "connection": [
+            "# Connection options",
+            "Every module takes these. Set them once with `module_defaults` for `group/gpuready.k8s.all`.",
+            option_table(shared_documentation()["options"]),
+        ],
+        "roles": roles,
+        "causes": [
+            "# Causes",
+            "A finding's `cause` is one of these. Its own `fix` can be more exact than the one here.",
+            "\n".join(["| Cause | Stage | Meaning | Fix |", "|---|---|---|---|", *cause_rows]),
+        ],
+    }
+    return {ROOT / f"docs/reference/{name}.md": "\n\n".join([NOTE, *parts]) + "\n" for name, parts in blocks.items()}
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text)

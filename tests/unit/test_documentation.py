@@ -1,0 +1,50 @@
+import re
+
+import pytest
+import yaml
+from ansible_collections.gpuready.k8s.plugins.module_utils._causes import CAUSES
+from ansible_collections.gpuready.k8s.plugins.module_utils._connection import CONNECTION_OPTIONS
+
+from tests import reference_pages
+from tests.lab.programs import ROOT
+
+
+def contract(options):
+    keys = ("type", "elements", "choices", "default", "required")
+    return {
+        name: (
+            {key: option.get(key) for key in keys},
+            contract(option.get("options") or option.get("suboptions") or {}),
+        )
+        for name, option in options.items()
+    }
+
+
+@pytest.mark.parametrize("name", reference_pages.MODULES)
+def test_a_module_documents_exactly_its_options(name):
+    module = reference_pages.module(name)
+    assert contract(yaml.safe_load(module.DOCUMENTATION)["options"]) == contract(module.OPTIONS)
+
+
+def test_the_connection_options_are_documented_and_every_module_is_in_the_group():
+    assert contract(reference_pages.shared_documentation()["options"]) == contract(CONNECTION_OPTIONS)
+    assert yaml.safe_load((ROOT / "meta/runtime.yml").read_text())["action_groups"]["all"] == reference_pages.MODULES
+
+
+@pytest.mark.parametrize("name", reference_pages.ROLES)
+def test_a_role_documents_exactly_its_variables(name):
+    assert set(yaml.safe_load((ROOT / "roles" / name / "defaults/main.yml").read_text())) == set(
+        reference_pages.role_spec(name)["options"]
+    )
+
+
+def test_the_reference_is_current():
+    assert [path.name for path, text in reference_pages.pages().items() if path.read_text() != text] == [], (
+        "run `make docs`"
+    )
+
+
+def test_the_causes_in_the_code_are_exactly_the_documented_ones():
+    source = "".join(file.read_text() for file in (ROOT / "plugins").rglob("*.py") if file.name != "_causes.py")
+    assert set(re.findall(r'(?:Finding|Rule)\(\s*"(\w+)"', source)) <= set(CAUSES)
+    assert [cause for cause in CAUSES if f'"{cause}"' not in source] == []
