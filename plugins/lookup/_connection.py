@@ -9,8 +9,7 @@ author: The gpuready.k8s maintainers
 
 from typing import Any
 
-from ..plugin_utils._inventory import CONNECTION_VARIABLES, connection_options
-from ..plugin_utils._variables import PLAYBOOK_PROVIDER, VariablesLookup
+from ..plugin_utils._variables import CONNECTION_VARIABLES, PLAYBOOK_PROVIDER, VariablesLookup, connection_options
 
 
 class LookupModule(VariablesLookup):

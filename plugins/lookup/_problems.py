@@ -9,7 +9,7 @@ author: The gpuready.k8s maintainers
 
 from typing import Any
 
-from ..plugin_utils._inventory import VARIABLES, problems
+from ..plugin_utils._preflight import VARIABLES, problems
 from ..plugin_utils._variables import PLAYBOOK_PROVIDER, VariablesLookup
 
 

@@ -26,9 +26,12 @@ class Connection:
         self._params = params
         self.provider_name: str = params["provider"]
         raise_errors(
-            invalid(f"`{name}` is given, but provider is {self.provider_name}", f"Set provider: {name}, or drop it.")
-            for name in PROVIDER_OPTIONS
-            if params[name] is not None and name != self.provider_name
+            invalid(
+                f"`{name}` is given, but provider is {self.provider_name}", f"Set provider: {provider}, or drop it."
+            )
+            for provider in PROVIDER_OPTIONS
+            for name in (provider, f"{provider}_options")
+            if params.get(name) is not None and provider != self.provider_name
         )
         self.cloud: Provider | None = load_provider(params)
 

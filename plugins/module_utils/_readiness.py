@@ -14,8 +14,8 @@ from ._errors import GpuReadyError
 from ._findings import Finding
 from ._kube.client import Kube, labels_of, path, selector_text
 from ._kube.labels import selects
-from ._kube.nodes import OPERATOR_OPT_OUT, OPERATOR_PRESENT, Node
-from ._kube.pods import by_node, component, containers, is_ready
+from ._kube.nodes import GKE_OS, OPERATOR_OPT_OUT, OPERATOR_PRESENT, Node
+from ._kube.pods import by_node, component, containers, is_ready, is_stray, node_of
 from ._kube.watch import Query, Watches
 from ._providers.model import Pool
 from ._run import Run
@@ -101,7 +101,8 @@ class Readiness:
         unseen = [n for n in everyone if operator and n.ready and not n.discovered and operator.should_discover(n)]
         daemonsets = list(filter(component, self._watches.items(Query(path("daemonsets")))))
         pods = self._stack_pods(daemonsets)
-        on_node = by_node(filter(component, pods))
+        systems = {node.name: node.labels.get(GKE_OS) for node in everyone}
+        on_node = by_node(pod for pod in pods if component(pod) and not is_stray(pod, systems.get(node_of(pod))))
         pending = {
             node.name: node
             for node in (*unseen, *(n for n in self.nodes if not self._done(n, on_node.get(n.name, []))))

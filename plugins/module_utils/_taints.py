@@ -45,20 +45,26 @@ class NodeEdit:
         )
 
 
-def edit_nodes(params: Json, connection: Connection, run: Run) -> None:
+def parse_request(params: Json, problems: list[Finding]) -> tuple[NodeEdit, dict[str, str]]:
     absent = params["state"] == "absent"
-    labels = parse_labels("labels", params["labels"], run.findings)
-    taints = parse_taints(params["taints"], run.findings, remove_all=absent)
-    selector = parse_selector(params["node_selector"], run.findings)
+    labels = parse_labels("labels", params["labels"], problems)
+    taints = parse_taints(params["taints"], problems, remove_all=absent)
     if not (params["taints"] or labels):
-        run.findings.append(invalid("neither taints nor labels is given"))
+        problems.append(invalid("neither taints nor labels is given"))
+    return NodeEdit(taints, dict.fromkeys(labels) if absent else labels), parse_selector(
+        params["node_selector"], problems
+    )
+
+
+def edit_nodes(params: Json, connection: Connection, run: Run) -> None:
+    edit, selector = parse_request(params, run.findings)
     raise_errors(run.findings)
 
-    kube, edit = connection.kube, NodeEdit(taints, dict.fromkeys(labels) if absent else labels)
+    kube = connection.kube
     nodes = [node for node in list_nodes(kube, selector) if selector or node.has_gpu]
     pending = [node for node in nodes if edit.patch(node)]
     run.result = {"nodes": [node.name for node in nodes], "changed_nodes": []}
-    if not nodes and not absent:
+    if not nodes and params["state"] == "present":
         evidence = f"no node has the labels {selector}" if selector else "no node is known to have a GPU"
         run.findings.append(Finding("no_nodes_matched", evidence, severity="warning"))
     if not pending:

@@ -1,17 +1,25 @@
-"""The base of this collection's private lookups."""
+"""The `gpu_*` variables of an inventory host, as the private lookups read them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ansible.plugins.loader import lookup_loader
 from ansible.plugins.lookup import LookupBase
 
+from ..module_utils._connection import CONNECTION_OPTIONS
 from ..module_utils._documents import Json
 
 # Set by the playbooks that are named after a provider.
 PLAYBOOK_PROVIDER = "__gpu_playbook_provider"
+CONNECTION_VARIABLES = tuple(f"gpu_{option}" for option in CONNECTION_OPTIONS)
+
+
+def connection_options(values: Mapping[str, Any], default_provider: str | None) -> Json:
+    given = {option: values.get(f"gpu_{option}") for option in CONNECTION_OPTIONS}
+    given["provider"] = given["provider"] or default_provider
+    return {option: value for option, value in given.items() if value not in (None, "")}
 
 
 class VariablesLookup(LookupBase):

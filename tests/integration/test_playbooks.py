@@ -108,7 +108,7 @@ def test_ambiguous_and_mistyped_variables_touch_nothing(lab, tmp_path):
             "chart_ref",
         ),
         ({"gpu_pools": [P100], "gpu_smoke": {"imgae": "x"}}, "imgae"),
-        ({"gpu_pools": [P100], "gpu_taints": {"taints": ["oops"]}}, "oops"),
+        ({"gpu_pools": [P100], "gpu_taints": {"labels": {"no spaces": "oops"}}}, "no spaces"),
     ],
     ids=["pool", "driver", "smoke", "taints"],
 )

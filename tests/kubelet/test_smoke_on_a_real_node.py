@@ -51,7 +51,11 @@ def test_a_node_whose_gpus_are_all_held_is_busy_and_its_job_lives_on(plane, smok
         "resources": {"limits": {"nvidia.com/gpu": 2}},
     }
     job = plane.api.create(
-        "pods", {"metadata": {"name": "train", "namespace": "default"}, "spec": {"containers": [container]}}
+        "pods",
+        {
+            "metadata": {"name": "train", "namespace": "default"},
+            "spec": {"containers": [container], "automountServiceAccountToken": False},
+        },
     )
     until(lambda: is_ready(plane.api.get("pods", "train", "default")), "the job")
     result = smoke.fails(image=add_image("good", NEEDS_A_GPU))

@@ -10,7 +10,7 @@ from .._findings import Finding, invalid
 from .._kube.client import OWNED, Kube, is_ours, labels_of, name_of, path, path_of, selector_text
 from .._kube.labels import REQUIRED_AFFINITY
 from .._kube.nodes import GKE_ACCELERATOR, GKE_MANAGED_DRIVER, GKE_OS
-from .._kube.pods import containers, is_ready, node_of, pod_spec
+from .._kube.pods import GKE_INSTALLERS, is_ready, is_stray, node_of, pod_spec
 from .._kube.taints import GPU_TAINT, tolerating
 from .fleet import Fleet, Group
 from .request import Request
@@ -18,7 +18,6 @@ from .request import Request
 HOST_DRIVER_DIR = "/home/kubernetes/bin/nvidia"
 POOL_LABEL = "gpuready/driver-pool"
 _VERSION_ANNOTATION = "gpuready/driver-version"
-_IMAGES = {"cos": "cos-nvidia-installer:fixed", "ubuntu": "gke-nvidia-installer:fixed"}
 _PARTITIONER = (
     "gcr.io/gke-release/nvidia-partition-gpu@sha256:de12f85ebfb4fb6c1893cd30c23aab662a72fa0448f97ef74fccb82d7522ef17"
 )
@@ -57,7 +56,8 @@ def plan_installers(
             (item for item in installers if is_ours(item) and labels_of(item).get(POOL_LABEL) == group.name), None
         )
         asked = (group.pool and group.pool.driver_version) or request.driver_version
-        theirs = next((item for item in installers if not is_ours(item) and _serves(item, group)), None)
+        usable = [item for item in installers if not is_stray(item, group.gke_os)]
+        theirs = next((item for item in usable if not is_ours(item) and group.reached_by(pod_spec(item))), None)
         if theirs and not current:
             if asked:
                 evidence = (
@@ -79,12 +79,6 @@ def plan_installers(
             )
             findings.append(Finding("applies_to_new_nodes", evidence, running, severity="warning"))
     return changes
-
-
-def _serves(daemonset: Json, group: Group) -> bool:
-    """Google's installers do not select on the OS, so each also lands on the other's nodes, and never starts there."""
-    other_image = _IMAGES["ubuntu" if group.gke_os == "cos" else "cos"]
-    return group.reached_by(pod_spec(daemonset)) and all(c["image"] != other_image for c in containers(daemonset))
 
 
 def _version(group: Group, asked: str | None, fleet: Fleet, findings: list[Finding]) -> str:
@@ -127,13 +121,13 @@ def _container(name: str, image: str, volumes: Sequence[str], environment: dict[
 def _init_containers(group: Group, version: str) -> list[Json]:
     if group.gke_os == "ubuntu":
         pinned = {} if version == "default" else {"NVIDIA_DRIVER_VERSION": version}
-        return [_container("nvidia-driver-installer", _IMAGES["ubuntu"], ("boot", "dev", "root"), pinned)]
+        return [_container("nvidia-driver-installer", GKE_INSTALLERS["ubuntu"], ("boot", "dev", "root"), pinned)]
     environment = {"WANTED_DRIVER": version, "ROOT_MOUNT_DIR": _VOLUMES["root"][1]}
     for host, inside, stem in _VOLUMES.values():
         environment |= {f"{stem}_HOST": host, f"{stem}_CONTAINER": inside} if stem else {}
     volumes = ("driver", "vulkan", "cos-tools", "dev", "root")
     start = {"command": ["bash", "-c", _COS_SCRIPT], "imagePullPolicy": "Never"}
-    steps = [_container("nvidia-driver-installer", _IMAGES["cos"], volumes, environment, **start)]
+    steps = [_container("nvidia-driver-installer", GKE_INSTALLERS["cos"], volumes, environment, **start)]
     if (group.pool and group.pool.mig) or "cloud.google.com/gke-gpu-partition-size" in group.label_sets[0]:
         libraries = {"LD_LIBRARY_PATH": "/usr/local/nvidia/lib64"}
         steps.append(_container("partition-gpus", _PARTITIONER, ("driver", "dev", "gpu-config"), libraries))

@@ -13,6 +13,7 @@ from .client import Kube, labels_of, name_of, path
 from .nodes import condition, gpu_counts
 
 SMOKE_LABEL = "gpuready/smoke-run"
+GKE_INSTALLERS = {"cos": "cos-nvidia-installer:fixed", "ubuntu": "gke-nvidia-installer:fixed"}
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 # Up to here, asking for each node's pods is cheaper than reading all of a large cluster's.
 _FEW_NODES = 16
@@ -47,6 +48,12 @@ def component(item: Json) -> str | None:
         if _COMPONENTS[stage].search(item["metadata"]["name"] if stage == "discovery" else names):
             return stage
     return None
+
+
+def is_stray(item: Json, gke_os: str | None) -> bool:
+    """Google's installers do not select on the OS, so each also lands on the other's nodes, and never starts there."""
+    foreign_images = {image for system, image in GKE_INSTALLERS.items() if gke_os and system != gke_os}
+    return any(container["image"] in foreign_images for container in containers(item))
 
 
 def node_of(pod: Json) -> str:

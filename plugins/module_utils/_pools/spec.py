@@ -10,6 +10,7 @@ from .._findings import Finding, invalid
 from .._kube.labels import parse_labels
 from .._kube.taints import parse_taints
 from .._providers.model import NONE, AutoscalingSpec, PoolSpec, Sharing
+from .._providers.registry import POOL_OPTIONS
 
 MOST_NODES = 15_000
 _LEAST = {"gpus_per_node": 1, "disk_size_gb": 10, "autoscaling.max": 1, "sharing.clients": 2}
@@ -24,8 +25,9 @@ def parse_driver_version(given: str | None, problems: list[Finding]) -> str | No
 
 def parse_pool(params: Json, problems: list[Finding]) -> PoolSpec:
     autoscaling, sharing = params["autoscaling"], params["sharing"]
-    options = without_nulls(params.get(f"{params['provider']}_options") or {})
-    problems += _range_problems({**params, f"{params['provider']}_options": options})
+    given = [name for name in POOL_OPTIONS if params[name] is not None]
+    options = {key: value for name in given for key, value in without_nulls(params[name]).items()}
+    problems += _range_problems(params)
     if autoscaling and not autoscaling["enabled"] and (autoscaling["min"] or autoscaling["max"]):
         problems.append(invalid("autoscaling has limits although it is not enabled"))
     if sharing and sharing["strategy"] == NONE and sharing["clients"]:
@@ -48,7 +50,7 @@ def parse_pool(params: Json, problems: list[Finding]) -> PoolSpec:
 
 def _range_problems(params: Json) -> list[Finding]:
     numbers = dict(params)
-    for group in ("autoscaling", "sharing", f"{params['provider']}_options"):
+    for group in ("autoscaling", "sharing", *POOL_OPTIONS):
         numbers |= {f"{group}.{name}": value for name, value in (params[group] or {}).items()}
     problems = []
     for name, value in numbers.items():

@@ -1,1 +1,1 @@
-../../../_lab/variables.yml
+../../../_lab/vars/lab.yml

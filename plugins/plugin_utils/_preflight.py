@@ -1,0 +1,95 @@
+"""Mistakes in a host's variables, found before the first task so that none shows only after nodes were bought."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from ..module_utils import _taints
+from ..module_utils._connection import CONNECTION_OPTIONS
+from ..module_utils._documents import Json
+from ..module_utils._drivers import request as driver_request
+from ..module_utils._findings import Finding
+from ..module_utils._input import tidied
+from ..module_utils._kube.access import CLUSTER_OPTIONS
+from ..module_utils._pools.spec import parse_pool
+from ..module_utils._smoke import request as smoke_request
+from ..modules import gpu_cluster, gpu_driver_install, gpu_node_taint, gpu_nodepool, gpu_smoke_test
+from ._variables import CONNECTION_VARIABLES, connection_options
+
+Parser = Callable[[Json, list[Finding]], object]
+_DICTS: dict[str, tuple[Json, Parser | None]] = {
+    "gpu_cluster_settings": (gpu_cluster.OPTIONS, None),
+    "gpu_driver": (gpu_driver_install.OPTIONS, driver_request.parse_request),
+    "gpu_taints": (gpu_node_taint.OPTIONS, _taints.parse_request),
+    "gpu_smoke": (gpu_smoke_test.OPTIONS, smoke_request.parse_request),
+}
+VARIABLES = (
+    *CONNECTION_VARIABLES,
+    *_DICTS,
+    "gpu_pools",
+    "gpu_allow_disruption",
+    "gpu_report_dir",
+    "gpu_teardown_cluster",
+)
+
+
+def problems(
+    host: str, hosts: Mapping[str, Mapping[str, Any]], names: list[str], default_provider: str | None
+) -> Iterator[str]:
+    values, options = hosts[host], connection_options(hosts[host], default_provider)
+    if not _provider(options):
+        choices = ", ".join(CONNECTION_OPTIONS["provider"]["choices"])
+        yield (
+            f"gpu_provider is not set, so nothing was touched. Set it to one of: {choices}. Put each cluster in the "
+            "inventory group gpu_clusters, or pass one cluster's variables with -e @vars.yml."
+        )
+    for name in names:
+        if name not in VARIABLES and (close := difflib.get_close_matches(name, VARIABLES, n=1, cutoff=0.9)):
+            yield f"{name} is not a variable of this collection. Did you mean {close[0]}?"
+    if _is_ambient(options):
+        ambient = [other for other in hosts if _is_ambient(connection_options(hosts[other], default_provider))]
+        if len(ambient) > 1:
+            yield f"{', '.join(ambient)} would all use the current context. Give each a gpu_kubeconfig or gpu_context."
+    for name, (spec, parse) in _DICTS.items():
+        if values.get(name):
+            yield from _option_problems(name, values[name], spec, parse)
+    yield from _pool_problems(values.get("gpu_pools") or [])
+    # With several hosts, the name picks one cluster out of them.
+    doomed = str(values.get("gpu_teardown_cluster") or "").strip()
+    if doomed and doomed != values.get("gpu_cluster") and len(hosts) == 1:
+        yield f"gpu_teardown_cluster is {doomed}, but the cluster is {values.get('gpu_cluster') or 'not named'}."
+
+
+def _provider(options: Json) -> str:
+    return str(options.get("provider", "")).strip().lower()
+
+
+def _is_ambient(options: Json) -> bool:
+    return _provider(options) == "kubernetes" and not any(options.get(name) for name in CLUSTER_OPTIONS)
+
+
+def _pool_problems(pools: Any) -> Iterator[str]:
+    if not isinstance(pools, list):
+        yield "gpu_pools must be a list."
+        return
+    for index, pool in enumerate(pools):
+        yield from _option_problems(f"gpu_pools[{index}]", pool, gpu_nodepool.OPTIONS, parse_pool)
+    names = [str(pool.get("name")).strip().lower() for pool in pools if isinstance(pool, Mapping)]
+    yield from (f"gpu_pools has two pools named {name}." for name in sorted(set(names)) if names.count(name) > 1)
+
+
+def _option_problems(name: str, given: Any, spec: Json, parse: Parser | None) -> Iterator[str]:
+    if not isinstance(given, Mapping):
+        yield f"{name} must be a dict of options."
+        return
+    spec = {**CONNECTION_OPTIONS, **spec}
+    checked = ArgumentSpecValidator(spec).validate(tidied(given, spec))
+    findings: list[Finding] = []
+    if parse and not checked.error_messages:
+        parse(checked.validated_parameters, findings)
+    messages = [*checked.error_messages, *(finding.evidence for finding in findings)]
+    yield from (f"{name}: {message.rstrip('.')}." for message in messages)
