@@ -4,6 +4,8 @@ action_groups:
   all:
     - gpu_cluster
     - gpu_driver_install
+    - gpu_info
     - gpu_node_taint
     - gpu_nodepool
+    - gpu_report
     - gpu_smoke_test

@@ -1,6 +1,7 @@
 """`make docs`: writes the reference pages from the modules, the roles and the causes."""
 
 import importlib
+import itertools
 import re
 import sys
 
@@ -12,6 +13,7 @@ sys.path.insert(0, str(ROOT / "collections"))
 PLUGINS = "ansible_collections.gpuready.k8s.plugins"
 MODULES = sorted(file.stem for file in (ROOT / "plugins/modules").glob("*.py"))
 ROLES = sorted(folder.name for folder in (ROOT / "roles").iterdir())
+TROUBLESHOOTING = ROOT / "docs/troubleshooting.md"
 NOTE = "<!-- Written by `make docs`. -->"
 
 
@@ -64,6 +66,23 @@ def module_page(name):
     ]
 
 
+def troubleshooting_page(causes):
+    """What is written by hand, down to the note, then every cause with the rules that lead to it."""
+    rules = importlib.import_module(f"{PLUGINS}.module_utils._diagnosis.rulebook").RULES
+    parts = [TROUBLESHOOTING.read_text().partition(NOTE)[0] + NOTE]
+    for stage, members in itertools.groupby(causes.items(), key=lambda pair: pair[1].stage):
+        parts.append(f"## Stage {stage}")
+        for name, cause in members:
+            signs = [
+                f"- `{pattern}` ({', '.join([rule.course, *rule.stages])})"
+                for rule in rules
+                if rule.cause == name
+                for pattern in rule.patterns
+            ]
+            parts += [f"### {name}", f"{cause.title}. **Fix:** {cause.fix}", "\n".join(signs)]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
 def pages():
     causes = importlib.import_module(f"{PLUGINS}.module_utils._causes").CAUSES
     cause_rows = (f"| `{name}` | {cause.stage} | {cause.title} | {cause.fix} |" for name, cause in causes.items())
@@ -87,7 +106,8 @@ def pages():
             "\n".join(["| Cause | Stage | Meaning | Fix |", "|---|---|---|---|", *cause_rows]),
         ],
     }
-    return {ROOT / f"docs/reference/{name}.md": "\n\n".join([NOTE, *parts]) + "\n" for name, parts in blocks.items()}
+    texts = {ROOT / f"docs/reference/{name}.md": "\n\n".join([NOTE, *parts]) + "\n" for name, parts in blocks.items()}
+    return {**texts, TROUBLESHOOTING: troubleshooting_page(causes)}
 
 
 if __name__ == "__main__":

@@ -7,15 +7,17 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ._diagnosis.engine import Verdict, newest_by_object, plugin_clash, pod_verdict, refusal, shortfall, symptom
+from ._diagnosis.engine import Verdict, offers_its_gpus
 from ._diagnosis.examiner import Examiner, warnings_in
-from ._documents import Json, dig
+from ._diagnosis.facts import OPERATOR_DRIVER
+from ._diagnosis.symptoms import newest_by_object, stack_by_node
+from ._documents import Json
 from ._errors import GpuReadyError
 from ._findings import Finding
-from ._kube.client import Kube, labels_of, path, selector_text
+from ._kube.client import Kube, path, selector_text
 from ._kube.labels import selects
-from ._kube.nodes import GKE_OS, OPERATOR_OPT_OUT, OPERATOR_PRESENT, Node
-from ._kube.pods import by_node, component, containers, is_ready, is_stray, node_of
+from ._kube.nodes import OPERATOR_OPT_OUT, OPERATOR_PRESENT, Node
+from ._kube.pods import component, containers, is_ready
 from ._kube.watch import Query, Watches
 from ._providers.model import Pool
 from ._run import Run
@@ -101,8 +103,7 @@ class Readiness:
         unseen = [n for n in everyone if operator and n.ready and not n.discovered and operator.should_discover(n)]
         daemonsets = list(filter(component, self._watches.items(Query(path("daemonsets")))))
         pods = self._stack_pods(daemonsets)
-        systems = {node.name: node.labels.get(GKE_OS) for node in everyone}
-        on_node = by_node(pod for pod in pods if component(pod) and not is_stray(pod, systems.get(node_of(pod))))
+        on_node = stack_by_node(pods, everyone)
         pending = {
             node.name: node
             for node in (*unseen, *(n for n in self.nodes if not self._done(n, on_node.get(n.name, []))))
@@ -119,8 +120,9 @@ class Readiness:
             {operator.namespace} if operator else set()
         )
         events = newest_by_object(event for name in namespaces for event in self._watches.items(warnings_in(name)))
-        if operator and (stalled := self._stalled_operator(operator.namespace, pods, events)):
-            verdicts.append(stalled)
+        if operator and (stalled := self._examiner.operator(operator.namespace, pods, events)):
+            verdict, uid = stalled
+            verdicts.append(Verdict(verdict.finding) if uid in goal.doomed_pods else verdict)
         pairs = [(node, expected_gpus(node, goal.pools)) for node in pending.values()]
         for verdict in self._examiner.verdicts(pairs, on_node, daemonsets, events):
             doomed = any(
@@ -142,26 +144,11 @@ class Readiness:
         return list({pod["metadata"]["uid"]: pod for query in queries for pod in self._watches.items(query)}.values())
 
     def _done(self, node: Node, pods: list[Json]) -> bool:
-        if not node.ready or shortfall(node, expected_gpus(node, self._goal.pools)) or plugin_clash(node, pods):
+        if not offers_its_gpus(node, expected_gpus(node, self._goal.pools), pods):
             return False
         operator = self._goal.operator
         if not operator or OPERATOR_PRESENT not in node.labels or node.labels.get(OPERATOR_OPT_OUT) == "false":
             return True
-        images = [c["image"] for pod in pods for c in containers(pod) if c["name"] == "nvidia-driver-ctr"]
+        images = [c["image"] for pod in pods for c in containers(pod) if c["name"] == OPERATOR_DRIVER]
         current = not operator.driver_version or all(operator.driver_version in image for image in images)
         return current and any(component(pod) == "validator" and is_ready(pod) for pod in pods)
-
-    def _stalled_operator(self, namespace: str, pods: list[Json], events: Mapping[str, Json]) -> Verdict | None:
-        controllers = [
-            pod
-            for pod in pods
-            if labels_of(pod).get("app.kubernetes.io/component") == "gpu-operator" and "app" in labels_of(pod)
-        ]
-        if any(map(is_ready, controllers)):
-            return None
-        if controllers:
-            found = symptom(max(controllers, key=lambda pod: pod["metadata"]["creationTimestamp"]), events)
-            verdict = pod_verdict(found, self._examiner.log(found), ())
-            return Verdict(verdict.finding) if found.pod["metadata"]["uid"] in self._goal.doomed_pods else verdict
-        refused = (event for event in events.values() if event.get("reason") == "FailedCreate")
-        return next((refusal(event) for event in refused if dig(event, "metadata", "namespace") == namespace), None)

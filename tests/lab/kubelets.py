@@ -19,7 +19,7 @@ class Kubelets(ExitStack):
         super().__init__()
         self.api, self.machines, self.controllers = plane.api, {}, []
         self.lock = threading.RLock()
-        self.log_reads = 0
+        self.log_reads = self.log_bytes = 0
         self._logs, self._reported, self._dirty = {}, {}, set()
         self._wake, self.stopped = threading.Event(), threading.Event()
         self._port = self.enter_context(serving(self._serve_log, plane.serving_pem))
@@ -48,7 +48,7 @@ class Kubelets(ExitStack):
 
     def forget(self):
         self.machines.clear()
-        self.log_reads = 0
+        self.log_reads = self.log_bytes = 0
 
     def touch(self, node_name=None):
         self._dirty.add(node_name)
@@ -97,9 +97,10 @@ class Kubelets(ExitStack):
             states = [self._run(host, pod) for pod in pods]
         self._report_node(host, node)
         for pod, state in zip(pods, states, strict=True):
-            if self._reported.get(pod["metadata"]["uid"]) != state:
-                self._report_pod(pod, state)
-                self._reported[pod["metadata"]["uid"]] = state
+            shown = state, machine.restarts, machine.crashed_at
+            if self._reported.get(pod["metadata"]["uid"]) != shown:
+                self._report_pod(machine, pod, state)
+                self._reported[pod["metadata"]["uid"]] = shown
 
     @staticmethod
     def _run(host, pod):
@@ -131,7 +132,7 @@ class Kubelets(ExitStack):
                 f"{path}/status", {"status": {part: {machine.resource: str(count)} for part, count in counts.items()}}
             )
 
-    def _report_pod(self, pod, states):
+    def _report_pod(self, machine, pod, states):
         spec, metadata = pod["spec"], pod["metadata"]
         if states is None:
             self.event(
@@ -139,7 +140,7 @@ class Kubelets(ExitStack):
             )
         states = states or {}
         for name, state in states.items():
-            self._logs[metadata["namespace"], metadata["name"], name] = state.text
+            self._logs[metadata["namespace"], metadata["name"], name] = state.text or machine.logs.get(name, "")
         main = [states.get(container["name"]) for container in spec["containers"]]
         phase = "Running" if all(state and state.kind != "waiting" for state in main) else "Pending"
         if spec["restartPolicy"] != "Always" and all(state and state.kind == "exited" for state in main):
@@ -152,9 +153,12 @@ class Kubelets(ExitStack):
                 {"type": "Ready", "status": str(ready), "lastTransitionTime": now()},
             ],
             "initContainerStatuses": [
-                container_status(pod, each, states.get(each["name"])) for each in spec.get("initContainers", [])
+                container_status(machine, pod, each, states.get(each["name"]))
+                for each in spec.get("initContainers", [])
             ],
-            "containerStatuses": [container_status(pod, each, states.get(each["name"])) for each in spec["containers"]],
+            "containerStatuses": [
+                container_status(machine, pod, each, states.get(each["name"])) for each in spec["containers"]
+            ],
         }
         self.api.patch(f"{address_of('pods', pod)}/status", {"metadata": {"uid": metadata["uid"]}, "status": status})
 
@@ -176,11 +180,21 @@ class Kubelets(ExitStack):
         url = urlsplit(path)
         query = {name: values[0] for name, values in parse_qs(url.query).items()}
         log = self._logs.get(tuple(url.path.split("/")[2:]), "")
-        lines = (log if isinstance(log, bytes) else log.encode()).splitlines(keepends=True)
-        return 200, b"".join(lines[-int(query.get("tailLines", 0)) :])[: int(query.get("limitBytes", sys.maxsize))]
+        log = tail(log if isinstance(log, bytes) else log.encode(), int(query.get("tailLines", sys.maxsize)))
+        reply = log[: int(query.get("limitBytes", sys.maxsize))]
+        self.log_bytes += len(reply)
+        return 200, reply
 
 
-def container_status(pod, container, state):
+def tail(log, lines):
+    """From the end, as the kubelet reads."""
+    start = len(log) - 1
+    while lines and start >= 0:
+        start, lines = log.rfind(b"\n", 0, start), lines - 1
+    return log[start + 1 :]
+
+
+def container_status(machine, pod, container, state):
     status = {
         "name": container["name"],
         "image": container["image"],
@@ -194,7 +208,8 @@ def container_status(pod, container, state):
         return status | {"state": {"waiting": {"reason": state.reason, "message": state.text}}}
     if state.kind != "exited":
         return status | {"state": {"running": {}}}
-    ended = {"terminated": {"exitCode": state.code, "reason": state.reason}}
+    ended = {"terminated": {"exitCode": state.code, "reason": state.reason, "finishedAt": machine.crashed_at}}
     if state.code and pod["spec"]["restartPolicy"] == "Always":
-        return status | {"restartCount": 1, "lastState": ended, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
+        waiting = {"waiting": {"reason": "CrashLoopBackOff"}}
+        return status | {"restartCount": machine.restarts, "lastState": ended, "state": waiting}
     return status | {"state": ended}

@@ -32,6 +32,12 @@ class Machine:
     lost_gpus: int = 0
     crashes: dict = field(default_factory=dict)
     stalls: set = field(default_factory=set)
+    # What containers that do not crash have logged, images that cannot be pulled and why, and how crashes have gone.
+    logs: dict = field(default_factory=dict)
+    pull_errors: dict = field(default_factory=dict)
+    restarts: int = 1
+    crashed_at: str | None = None
+    lost_at: str = "2020-01-01T00:00:00Z"
     # Left by one of Google's installers. It stays until the machine is replaced.
     installed_driver: str | None = None
     partitioned: bool = False
@@ -47,7 +53,7 @@ class Machine:
             ready |= {
                 "status": "Unknown",
                 "message": "Kubelet stopped posting node status.",
-                "lastTransitionTime": "2020-01-01T00:00:00Z",
+                "lastTransitionTime": self.lost_at,
             }
         return {
             "metadata": {
@@ -63,6 +69,7 @@ class Machine:
                 "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
                 "nodeInfo": {
                     "osImage": OS_IMAGES[self.os],
+                    "kernelVersion": "6.8.0-1021-generic",
                     "kubeletVersion": self.kubelet,
                     "containerRuntimeVersion": "containerd://2.1.4",
                 },

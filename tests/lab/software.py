@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 GKE_DRIVER_DIR = "/home/kubernetes/bin/nvidia"
 OPERATOR_DRIVER_DIR = "/run/nvidia/driver"
 RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"
+CUDA_OF_BRANCH = {"550": "12.4", "570": "12.8", "580": "13.0"}
 NO_LIBRARIES = (
     "Failed to allocate device vector A (error code CUDA driver version is insufficient for CUDA runtime version)!"
 )
@@ -76,6 +77,8 @@ def run(host, pod, container):
 
 def pull_problem(machine, container):
     image = container["image"]
+    if error := machine.pull_errors.get(container["name"]):
+        return State("waiting", f'failed to pull and unpack image "{image}": {error}', "ErrImagePull")
     baked_in = {"cos": "cos-nvidia-installer:fixed", "ubuntu": "gke-nvidia-installer:fixed"}.get(machine.os)
     if container.get("imagePullPolicy") == "Never" and image != baked_in:
         return State(
@@ -176,6 +179,7 @@ def feature_discovery(host, _container):
         "gpu.count": machine.gpus * machine.mig_slices,
         "gpu.replicas": machine.clients,
         "cuda.driver-version.full": host.driver,
+        **({"cuda.runtime-version.full": cuda} if (cuda := CUDA_OF_BRANCH.get(str(host.driver)[:3])) else {}),
     }
     host.new_labels |= {f"nvidia.com/{name}": str(value) for name, value in facts.items()}
     return UP

@@ -1,61 +1,40 @@
-"""What messages and logs mean. The first rule that matches wins."""
+"""Applies the rulebook to a message or a log."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from functools import lru_cache
 
-_TELLING = re.compile(r"error|fail|fatal|panic|cannot|could not|unable|denied", re.I)
+from .rulebook import RULES, Rule
+
+_TELLING = re.compile(r"error|fail|fatal|panic|cannot|could not|unable|denied|^[EF]\d{4} |^E: ", re.I)
 _TELLING_LINES = 4
 _LONGEST_LINE = 800
+_COMPILED = tuple(re.compile("|".join(rule.patterns), re.I) for rule in RULES)
 
 
-@dataclass(frozen=True)
-class Rule:
-    cause: str
-    pattern: str
-    final: bool = True  # False: this also shows during a healthy install, or can heal by itself
+# A wait judges the same lines every second, for hundreds of nodes.
+@lru_cache(maxsize=16384)
+def _rank(line: str, stage: str) -> int:
+    met = (
+        rank
+        for rank, rule in enumerate(RULES)
+        if (not rule.stages or stage in rule.stages) and _COMPILED[rank].search(line)
+    )
+    return next(met, len(RULES))
 
 
-_PULL = r"(ErrImagePull|ImagePullBackOff)"
-_GONE = r"(not found|manifest unknown|no match for platform)"
-RULES = (
-    Rule("pod_security_refused", r"violates PodSecurity"),
-    Rule("priority_quota_missing", r"insufficient quota to match these scopes"),
-    Rule("no_driver_image", rf"{_PULL}.*/driver:.*{_GONE}"),
-    Rule("image_pull_failed", rf"InvalidImageName|ErrImageNeverPull|{_PULL}.*({_GONE}|unauthorized|denied|forbidden)"),
-    Rule("image_pull_failed", _PULL, final=False),
-    Rule(
-        "kernel_headers_missing",
-        r"could not resolve linux kernel version|unable to (find|locate).*(kernel|linux).(source|headers)",
-    ),
-    Rule(
-        "secure_boot", r"loading of unsigned module is rejected|key was rejected by service|required key not available"
-    ),
-    Rule(
-        "driver_unsupported_gpu",
-        r"supported through the NVIDIA .*legacy drivers|not supported by (open nvidia|the nvidia)",
-    ),
-    Rule("driver_in_use", r"could not unload nvidia driver|driver is in use", final=False),
-    Rule("driver_packages_unreachable", r"failed to fetch|failed to download metadata for repo", final=False),
-    Rule("containerd_socket_wrong", r"containerd\.sock: connect: no such file"),
-    Rule("runtime_not_configured", r"no runtime for \S+ is configured", final=False),
-    Rule("fabric_manager_missing", r"system not yet initialized", final=False),
-    Rule(
-        "driver_too_old",
-        r"driver version is insufficient|forward compatibility was attempted|unsatisfied condition: cuda",
-    ),
-    Rule(
-        "gpu_not_visible", r"no CUDA-capable device|failed to initialize NVML|libcuda\.so\S*: cannot open", final=False
-    ),
-)
-
-
-def explain(text: str) -> tuple[Rule | None, str]:
+def explain(text: str, stage: str = "workload") -> tuple[Rule | None, str]:
     """The rule that `text` meets, and its most telling lines."""
-    lines = [line.strip()[:_LONGEST_LINE] for line in text.splitlines() if line.strip()]
-    for rule in RULES:
-        if line := next((line for line in lines if re.search(rule.pattern, line, re.I)), None):
-            return rule, line
+    lines = [_shortened(line.strip()) for line in text.splitlines() if line.strip()]
+    best = min(lines, key=lambda line: _rank(line, stage), default="")
+    if (rank := _rank(best, stage)) < len(RULES):
+        return RULES[rank], best
     telling = [line for line in lines if _TELLING.search(line)] or lines
-    return None, " | ".join(telling[-_TELLING_LINES:])
+    return None, " | ".join(list(dict.fromkeys(telling))[-_TELLING_LINES:])
+
+
+def _shortened(line: str) -> str:
+    """A chain of wrapped errors has its subject at the start and its reason at the end."""
+    half = _LONGEST_LINE // 2
+    return line if len(line) <= _LONGEST_LINE else f"{line[:half]} ... {line[-half:]}"

@@ -1,0 +1,290 @@
+"""What messages and logs mean. Of the rules that a text meets, the one listed first wins."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+# final: waiting cannot help. retried: a fault, which a retry may get past. noise: a healthy install shows it too.
+Course = Literal["final", "retried", "noise"]
+
+
+@dataclass(frozen=True)
+class Rule:
+    cause: str
+    patterns: tuple[str, ...]  # any one of them, in any letter case, within one line
+    course: Course = "final"
+    stages: tuple[str, ...] = ()  # where the words mean this; none: anywhere
+
+    @property
+    def final(self) -> bool:
+        return self.course == "final"
+
+
+_PULL = r"(ErrImagePull|ImagePullBackOff|Failed to pull image)"
+_GONE = r"(not found|NotFound|manifest unknown|no match(ing manifest)? for)"
+_DRIVER, _TOOLKIT, _PLUGIN = ("driver",), ("toolkit",), ("device_plugin",)
+
+_POD_RULES = (
+    Rule(
+        "pod_security_refused",
+        (r"violates PodSecurity", r"unable to validate against any (pod security policy|security context constraint)"),
+    ),
+    Rule("priority_quota_missing", (r"insufficient quota to match these scopes",)),
+    Rule(
+        "pod_refused",
+        (r"admission webhook .* denied", r"ValidatingAdmissionPolicy .* denied", r"(exceeded|failed) quota: "),
+    ),
+    Rule(
+        "disk_full", (r"no space left on device", r"low on resource: ephemeral-storage", r"\[DiskPressure\]"), "retried"
+    ),
+    Rule("out_of_memory", (r"\bOOMKilled\b", r"Killed signal terminated program"), "retried"),
+    Rule("image_pull_failed", (rf"{_PULL}.*(too ?many ?requests|rate limit|QPS exceeded|timeout)",), "noise"),
+    Rule("no_driver_image", (rf"{_PULL}.*driver:\S.*{_GONE}",), stages=_DRIVER),
+    Rule(
+        "image_pull_failed",
+        (
+            r"InvalidImageName|ErrImageNeverPull",
+            rf"{_PULL}.*({_GONE}|unauthorized|denied|forbidden|no basic auth|authentication required)",
+            rf"{_PULL}.*(x509:|HTTP response to HTTPS client)",
+        ),
+    ),
+    Rule("image_pull_failed", (_PULL,), "noise"),
+    Rule("wrong_architecture", (r"exec format error",), stages=("discovery", "toolkit", "validator", "device_plugin")),
+    Rule("pod_network_broken", (r"failed to (set ?up|create pod) network", r"cni plugin not initialized"), "noise"),
+    Rule(
+        "config_missing",
+        (r"(configmap|secret)s? \"[^\"]+\" not found", r"hostPath type check failed", r"couldn't find key \S+ in"),
+        "noise",
+    ),
+    Rule("open_files_exhausted", (r"too many open files", r"inotify.* limit"), "retried"),
+)
+
+# An installer logs harmless errors on its way, so the rules for its later steps come first.
+_DRIVER_RULES = (
+    Rule(
+        "secure_boot",
+        (
+            r"unsigned module (loading )?is (rejected|restricted)",
+            r"module with unavailable key is rejected",
+            r"key was rejected by service|required key not available",
+        ),
+        stages=_DRIVER,
+    ),
+    Rule(
+        "wrong_kernel_module_type",
+        (r"requires use of the NVIDIA open", r"not supported by open\b", r"does not include the required GPU"),
+        stages=_DRIVER,
+    ),
+    Rule(
+        "driver_unsupported_gpu",
+        (r"supported through the NVIDIA", r"not supported by the( nvidia|$)"),
+        stages=_DRIVER,
+    ),
+    # The installer's general advice names nouveau whatever the cause, so the bare word proves nothing.
+    Rule(
+        "gpu_held_by_other_driver",
+        (
+            r"nouveau (kernel )?(driver|module) is (currently )?in use|module nouveau is in use",
+            r"(failed|unable) to unload nouveau",
+            r"already bound to (nouveau|vfio)",
+            r"NVIDIA probe routine was not called",
+        ),
+        stages=_DRIVER,
+    ),
+    Rule(
+        "gpu_hardware_fault",
+        (
+            r"fallen off the bus|GPU is lost|RmInitAdapter failed|GPU requires reset",
+            r"uncorrectable (ECC|NVLink) error",
+            r"unable to determine the device handle for",
+            r"PCI I/O region assigned to your NVIDIA device is invalid",
+        ),
+    ),
+    Rule(
+        "driver_version_mismatch",
+        (r"driver/library version mismatch", r"NVRM: API mismatch", r"unsupported display driver / cuda driver"),
+    ),
+    Rule(
+        "fabric_manager_missing",
+        (r"fabric ?manager .*(don't|doesn't|does not) match", r"fabric ?manager.* failed to (start|initiali[sz]e)"),
+    ),
+    Rule(
+        "driver_in_use",
+        (
+            r"(could not|unable to|failed to) (unload|cleanup|uninstall) (the )?(nvidia )?driver",
+            r"driver is in use|module nvidia\w* is in use",
+            r"appears to (already be|be already) loaded",
+        ),
+        "retried",
+        _DRIVER,
+    ),
+    Rule(
+        "driver_build_failed",
+        (
+            r"make(\[\d+\])?: \*\*\* .*Error \d",
+            r"\.[ch]:\d+:\d+: (fatal )?error",
+            r"modpost: GPL-incompatible|unrecognized command.line option",
+            r"compiler version check failed|failed CC version check",
+            r"error occurred while performing the step: \"Building",
+        ),
+        stages=_DRIVER,
+    ),
+    Rule(
+        "driver_load_failed",
+        (
+            r"(unable|failed) to load the (nvidia )?kernel module",
+            r"could not insert (module )?\S*nvidia",
+            r"modprobe: FATAL: Module \S+ not found",
+            r"failed to verify GPU driver installation",
+        ),
+        stages=_DRIVER,
+    ),
+    Rule(
+        "kernel_headers_missing",
+        (
+            r"(unable to (find|locate)|no match for argument|no package|couldn't find any package|failed to fetch)"
+            r".*\b(kernel|linux)[- ](source|headers|devel|core|modules|image)(?!.*(resolv|connect|timed out))",
+        ),
+        stages=_DRIVER,
+    ),
+    Rule(
+        "driver_version_unavailable",
+        (
+            r"(download|installer).*\b(404|403)\b.*(not found|forbidden)|requested URL returned error: 40[34]",
+            r"(download|fetch).*driver.*(status|HTTP|code)\D{0,8}40[34]\b",
+            r"driver version \S+ is not (supported|available)",
+        ),
+        stages=_DRIVER,
+    ),
+    Rule(
+        "driver_packages_unreachable",
+        (
+            r"failed to fetch|failed to (download metadata|synchronize cache) for repo",
+            r"temporary failure (in name resolution|resolving)|could(n't| not) resolve (host|proxy|')",
+            r"cannot find a valid baseurl|curl: \((6|7|28|35|60)\)|curl error \(\d+\)",
+            r"NO_PUBKEY|repository .* is not signed",
+            r"failed to download.*(dial tcp|timeout|x509)",
+        ),
+        "retried",
+        _DRIVER,
+    ),
+    Rule("kernel_headers_missing", (r"could not resolve (linux )?kernel version",), stages=_DRIVER),
+    Rule(
+        "driver_upgrade_blocked",
+        (r"cannot evict pod|cannot delete pods|(failed|unable) to (drain|evict|delete all GPU pods)",),
+        "retried",
+        _DRIVER,
+    ),
+    Rule("device_links_failed", (r"error creating symlink", r"failed to create (NVIDIA )?device node"), "retried"),
+    Rule(
+        "vgpu_unlicensed", (r"License Status\s*: Unlicensed", r"failed to acquire.* licen[sc]e", r"device not licensed")
+    ),
+)
+
+_RUNTIME_RULES = (
+    Rule(
+        "containerd_socket_wrong",
+        (r"containerd\S*\.sock\S*: connect: no such file", r"unable to (dial|signal containerd).*no such file"),
+        stages=_TOOLKIT,
+    ),
+    Rule(
+        "containerd_socket_wrong",
+        (r"(unable to|error) (signal(ing)?|restart(ing)?) (containerd|cri-?o|docker)",),
+        "retried",
+        _TOOLKIT,
+    ),
+    Rule(
+        "runtime_config_unreadable",
+        (r"unsupported config version", r"(unable|failed) to (load|parse|flush|update) (\w+ )?config"),
+        stages=_TOOLKIT,
+    ),
+    Rule("toolkit_incompatible", (r"GLIBC_[\d.]+' not found", r"ldcache error|ldconfig\S* failed"), "retried"),
+    Rule("cdi_device_unknown", (r"unresolvable CDI devices", r"CDI device injection failed"), "noise"),
+    Rule(
+        "runtime_not_configured",
+        (
+            r"no runtime for \S+ is configured|failed to find runtime handler",
+            r"RuntimeHandler \S+ not supported|RuntimeClass \S+ not found",
+            r"nvidia-container-runtime\S*: no such file",
+        ),
+        "noise",
+    ),
+    Rule(
+        "crd_outdated",
+        (r"no matches for kind", r"(ClusterPolicy|NVIDIADriver).*(unknown field|field not declared in schema)"),
+        stages=("discovery",),
+    ),
+    Rule(
+        "api_unreachable_from_pod",
+        (r"dial tcp \S+:6?443: (i/o timeout|connect: )", r"lookup \S+.*: (no such host|i/o timeout)"),
+        "noise",
+        ("discovery", "driver", "validator", "device_plugin"),
+    ),
+)
+
+_GPU_RULES = (
+    Rule(
+        "gpu_xid_error", (r"xid.*unhealthy", r"device marked (as )?unhealthy", r"XidCriticalError: Xid"), stages=_PLUGIN
+    ),
+    Rule(
+        "mig_layout_invalid",
+        (r"invalid MIG configuration", r"migEnabled=true was not configured", r"more than one MIG device type"),
+        "retried",
+    ),
+    Rule(
+        "plugin_config_invalid",
+        (
+            r"unable to (load|parse|finalize) config|error parsing config",
+            r"specified config \S+ does not exist|unknown (MIG )?strategy",
+        ),
+        stages=_PLUGIN,
+    ),
+    Rule("plugin_lacks_privileges", (r"insufficient permissions",), stages=_PLUGIN),
+    Rule(
+        "plugin_cannot_register",
+        (r"could not (register device plugin|contact kubelet)", r"(failed|unable) to register.* kubelet"),
+        "noise",
+        _PLUGIN,
+    ),
+    Rule("plugin_sees_no_gpu", (r"no devices found\. waiting indefinitely",), stages=_PLUGIN),
+    Rule(
+        "plugin_sees_no_gpu",
+        (
+            r"incompatible (strategy|platform) detected|invalid device discovery strategy",
+            r"(could not load|failed to initiali[sz]e) NVML|libnvidia-ml\.so\S*: cannot open",
+        ),
+        "noise",
+        _PLUGIN,
+    ),
+    Rule("no_driver", (r"/dev/nvidia(ctl|-uvm): no such file",), "noise", _PLUGIN),
+    Rule("gpus_taken", (r"Requested: \d+, Available: \d+", r"no healthy devices present"), "noise"),
+    Rule("fabric_manager_missing", (r"system not yet initiali[sz]ed", r"SystemNotReady|SYSTEM_NOT_READY"), "noise"),
+    Rule(
+        "driver_too_old",
+        (
+            r"driver version is insufficient|InsufficientDriver",
+            r"forward compatibility was attempted|unsatisfied condition: cuda",
+            r"driver on your system is too old|PTX was compiled with an unsupported toolchain",
+        ),
+    ),
+    Rule("image_lacks_gpu_code", (r"no kernel image is available", r"not compatible with the current PyTorch")),
+    Rule("gpu_unavailable", (r"devices?(\(s\))? (is/)?are busy or unavailable",), "retried"),
+    Rule("mps_unreachable", (r"MPS client failed to connect", r"error waiting for MPS daemon"), "noise"),
+    Rule("gpu_access_lost", (r"failed to initiali[sz]e NVML: unknown error",), "retried"),
+    Rule(
+        "driver_not_found",
+        (r"driver not loaded|couldn't communicate with the NVIDIA driver", r"failed to validate the driver"),
+        "noise",
+    ),
+    Rule(
+        "gpu_not_visible",
+        (
+            r"no CUDA-capable device|no CUDA GPUs are available|found no NVIDIA driver",
+            r"failed to initiali[sz]e NVML|lib(cuda|nvidia-ml)\.so\S*: cannot open",
+            r"nvidia-smi\S*: (command |executable file )?not found",
+        ),
+        "noise",
+    ),
+)
+RULES = (*_POD_RULES, *_DRIVER_RULES, *_RUNTIME_RULES, *_GPU_RULES)

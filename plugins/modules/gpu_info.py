@@ -1,0 +1,89 @@
+#!/usr/bin/python
+# Copyright (c) The gpuready.k8s maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_info
+short_description: Tell what GPUs a cluster has, who uses them and what is wrong with them
+description:
+  - Only reads. The role C(audit) ships a ClusterRole with the rights that it needs.
+  - Unhealthy GPUs are its result, not its failure. It fails only if it cannot read the nodes and pods.
+  - It runs no CUDA; M(gpuready.k8s.gpu_smoke_test) does.
+extends_documentation_fragment: [gpuready.k8s._common]
+options:
+  node_selector:
+    description: Look only at the GPU nodes with these labels.
+    type: dict
+  stuck_after:
+    description:
+      - Seconds after which a node that is still starting, a driver upgrade that does not advance, or a pending Helm
+        release is an error.
+    type: int
+    default: 1800
+  workload_logs:
+    description:
+      - The most logs of users' GPU pods to search for CUDA and driver errors, crashed pods first. V(0) reads none.
+      - Only a line that holds such an error is returned.
+    type: int
+    default: 20
+"""
+
+EXAMPLES = r"""
+- name: Look at the GPUs
+  gpuready.k8s.gpu_info:
+  register: gpus
+
+- name: Go on only with eight free ones
+  ansible.builtin.assert:
+    that: [gpus.healthy, gpus.summary.free >= 8]
+    fail_msg: "{{ gpus.msg }}"
+"""
+
+RETURN = r"""
+healthy:
+  description: True if there is no error finding and nothing is still starting.
+  returned: success
+  type: bool
+nodes:
+  description:
+    - For each GPU node its C(name), C(pool), C(status), C(detail), C(gpu) model, C(count) of cards, C(driver_version),
+      C(cuda_version), C(driver_owner), C(upgrade_state), C(mig), C(sharing), C(taints) and whether it is C(cordoned).
+    - C(capacity), C(allocatable), C(used) and C(free) are by resource name, and C(holders) lists the pods.
+    - The status is V(healthy), V(starting), V(leaving), V(failed) or V(not_ready). What no label tells is null.
+  returned: success
+  type: list
+  elements: dict
+summary:
+  description: The number of nodes of each status, and of GPUs that are C(allocatable), C(used) and C(free).
+  returned: success
+  type: dict
+msg:
+  description: Those numbers, and why the cluster is not healthy, as text.
+  returned: always
+  type: str
+findings:
+  description: Every problem found, as C(cause), C(severity), C(stage), C(nodes), C(evidence) and C(fix).
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from ..module_utils._audit.audit import audit
+from ..module_utils._documents import Json
+from ..module_utils._module import run_module
+
+OPTIONS: dict[str, Json] = {
+    "node_selector": {"type": "dict"},
+    "stuck_after": {"type": "int", "default": 1800},
+    "workload_logs": {"type": "int", "default": 20},
+}
+
+
+def main() -> None:
+    run_module(OPTIONS, audit)
+
+
+if __name__ == "__main__":
+    main()

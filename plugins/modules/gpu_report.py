@@ -1,0 +1,87 @@
+#!/usr/bin/python
+# Copyright (c) The gpuready.k8s maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_report
+short_description: Write JSON, JUnit and HTML reports from the results of the other modules
+description:
+  - Writes C(gpu-report.json), C(gpu-report.xml) and C(gpu-report.html), each for all the clusters given.
+  - It contacts no cluster. The files hold the time, so every run is a change.
+extends_documentation_fragment: [gpuready.k8s._common]
+options:
+  dest:
+    description: The folder. It is created if it is missing.
+    type: path
+    required: true
+  clusters:
+    description: The clusters, in the order in which they are shown.
+    type: list
+    elements: dict
+    required: true
+    suboptions:
+      name:
+        description: What the reports call it.
+        type: str
+        required: true
+      results:
+        description:
+          - Registered results. Nodes come from those of M(gpuready.k8s.gpu_info) and M(gpuready.k8s.gpu_smoke_test),
+            and findings from all. Any other task that failed becomes a finding too.
+        type: list
+        elements: dict
+        required: true
+"""
+
+EXAMPLES = r"""
+- name: Write the reports
+  gpuready.k8s.gpu_report:
+    dest: /srv/reports
+    clusters:
+      - name: training
+        results: ["{{ info }}", "{{ smoke }}"]
+"""
+
+RETURN = r"""
+files:
+  description: The paths of the reports.
+  returned: success
+  type: list
+  elements: str
+ok:
+  description: True if no cluster has an error or a node that is still starting.
+  returned: success
+  type: bool
+findings:
+  description: Why the reports could not be written.
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from ..module_utils._documents import Json
+from ..module_utils._module import run_module
+from ..module_utils._reports.write import write_reports
+
+OPTIONS: dict[str, Json] = {
+    "dest": {"type": "path", "required": True},
+    "clusters": {
+        "type": "list",
+        "elements": "dict",
+        "required": True,
+        "options": {
+            "name": {"type": "str", "required": True},
+            "results": {"type": "list", "elements": "dict", "required": True},
+        },
+    },
+}
+
+
+def main() -> None:
+    run_module(OPTIONS, write_reports)
+
+
+if __name__ == "__main__":
+    main()

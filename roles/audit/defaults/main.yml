@@ -1,0 +1,2 @@
+---
+audit_options: "{{ gpu_audit | default({}, true) }}"
