@@ -3,6 +3,7 @@ PYTHON ?= python3
 PROGRAMS = kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 \
 	etcd=3.4.16 uv=0.12.21
 HELM3 = kubernetes-helm=3.15.1
+OPENSTACK = tests/lab/openstack/requirements.txt
 CONDA = micromamba create --yes --quiet --override-channels --channel conda-forge --prefix
 SYNC = .tools/main/bin/uv sync --quiet --locked --inexact --all-extras --compile-bytecode --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')"
 
@@ -47,8 +48,11 @@ setup: .venv/synced
 	$(CONDA) $(CURDIR)/.tools/helm3 $(HELM3)
 	touch $@
 
-.venv/synced: .tools/installed pyproject.toml uv.lock
+.venv/synced: .tools/installed pyproject.toml uv.lock $(OPENSTACK)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 		|| { echo "Python 3.11 or later is missing; name one with PYTHON=..." >&2; exit 1; }
 	$(SYNC)
+	@# Keystone and Magnum have an environment of their own, apart from the clients under test.
+	.tools/main/bin/uv venv --quiet --clear --python .venv/bin/python .tools/openstack
+	.tools/main/bin/uv pip sync --quiet --compile-bytecode --python .tools/openstack $(OPENSTACK)
 	touch $@

@@ -16,7 +16,7 @@ from .lab.programs import ROOT
 PACKAGE = "ansible_collections.gpuready.k8s.plugins"
 # Forking from a server that has the libraries loaded saves half a second on each of several hundred runs.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["ansible.module_utils.basic", "kubernetes.config", __name__])
+PROCESSES.set_forkserver_preload(["ansible.module_utils.basic", "kubernetes.config", "openstack.config", __name__])
 
 
 def _main(module, folder, environment, hidden):

@@ -13,6 +13,7 @@ ansible:
     create: ../_lab/create.yml
     converge: ../_lab/converge.yml
     verify: ../_lab/verify.yml
+    side_effect: ../_lab/teardown.yml
     destroy: ../_lab/destroy.yml
 scenario:
   test_sequence: [create, converge, idempotence, verify, destroy]

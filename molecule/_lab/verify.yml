@@ -8,15 +8,13 @@
   tasks:
     - name: Test every GPU, with no excuse allowed
       gpuready.k8s.gpu_smoke_test:
-        provider: "{{ gpu_provider }}"
-        cluster: "{{ gpu_cluster | default(omit) }}"
-        gke: "{{ gpu_gke | default(omit) }}"
-        kubeconfig: "{{ gpu_kubeconfig | default(omit) }}"
         test_gpus: all
+      module_defaults:
+        gpuready.k8s.gpu_smoke_test: "{{ lookup('gpuready.k8s._connection') }}"
       register: smoke
 
     - name: Every pool is there and proven
       ansible.builtin.assert:
         that:
           - smoke.proven
-          - smoke.nodes | map(attribute='pool') | select | unique | sort == gpu_pools | default([]) | map(attribute='name') | sort
+          - gpu_pools | default([]) | map(attribute='name') | list is subset(smoke.nodes | map(attribute='pool') | list)

@@ -17,10 +17,10 @@ options:
   provider:
     description: Who runs the cluster. V(kubernetes) needs only a kubeconfig, and has no node pools to manage.
     type: str
-    choices: [kubernetes, gke]
+    choices: [kubernetes, gke, openstack, yandex]
     default: kubernetes
   cluster:
-    description: The cluster's name at its provider.
+    description: The cluster's name at its provider. OpenStack and Yandex also take its id.
     type: str
   gke:
     description:
@@ -52,6 +52,52 @@ options:
         type: str
       compute_endpoint:
         description: Replaces C(https://compute.googleapis.com).
+        type: str
+  openstack:
+    description: Credentials for OpenStack Magnum, through openstacksdk. They also give access to Kubernetes.
+    type: dict
+    suboptions:
+      cloud:
+        description: A name in C(clouds.yaml), or such an entry as a dict. Falls back on the C(OS_*) variables.
+        type: raw
+      endpoint:
+        description: Replaces Magnum's address from the service catalog.
+        type: str
+      catalyst:
+        description: Whether Catalyst Cloud's settings apply. If omitted, that is told from Keystone's address.
+        type: bool
+      kubernetes_login:
+        description: A client certificate from Magnum, or the Keystone token, which is the default on Catalyst Cloud.
+        type: str
+        choices: [certificate, keystone]
+  yandex:
+    description: Place and credentials on Yandex Cloud. They also give access to Kubernetes.
+    type: dict
+    suboptions:
+      folder_id:
+        description: Needed unless O(cluster) is an id. Falls back on E(YC_FOLDER_ID).
+        type: str
+      iam_token:
+        description: An IAM token. Falls back on E(YC_TOKEN).
+        type: str
+      service_account_file:
+        description: The path of an authorized key. Falls back on E(YC_SERVICE_ACCOUNT_KEY_FILE).
+        type: path
+      service_account_contents:
+        description: An authorized key, as text or as a dict.
+        type: raw
+      control_plane:
+        description: Which Kubernetes endpoint to use. If omitted, V(public) where there is one.
+        type: str
+        choices: [public, private]
+      endpoint:
+        description: Replaces C(https://mks.api.cloud.yandex.net).
+        type: str
+      iam_endpoint:
+        description: Replaces C(https://iam.api.cloud.yandex.net).
+        type: str
+      operation_endpoint:
+        description: Replaces C(https://operation.api.cloud.yandex.net).
         type: str
   kubeconfig:
     description:

@@ -2,41 +2,28 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from dataclasses import replace
 
 from ._connection import Connection
 from ._consent import guard_nodes
+from ._converge import converge
 from ._documents import Json
-from ._errors import GpuReadyError, raise_errors
-from ._findings import Finding
-from ._providers.base import Overtaken
+from ._errors import raise_errors
+from ._providers.model import ClusterDesign
 from ._run import Run
-from ._wait import Deadline, attempts
 
 
 def manage_cluster(params: Json, connection: Connection, run: Run) -> None:
-    cloud, deadline = connection.required_cloud("manage clusters"), Deadline(params["wait_timeout"])
-    sent = []
-    for _attempt in attempts(deadline):
-        if params["wait"] and not run.check_mode:
-            cloud.settle(None, deadline, run.progress)
+    cloud = connection.required_cloud("manage clusters")
+
+    def observe() -> ClusterDesign:
         design = cloud.design_cluster(params)
         run.result["cluster_info"] = design.current
-        if not design.steps:
-            return
-        step = design.steps[0]
-        if step.changes in sent:
-            raise GpuReadyError(
-                Finding("change_not_kept", f"the cloud accepted {step.changes[0]}, but does not show it")
-            )
-        if design.wanted is None and not params["allow_disruption"]:
-            raise_errors(guard_nodes(connection, f"deleting cluster {params['cluster']}", {}))
-        leaves_early = not params["wait"] and len(design.steps) == 1
-        if run.proceed(design.current or {}, design.wanted or {}):
-            with suppress(Overtaken):
-                cloud.apply(step, deadline, run.progress, wait=not leaves_early)
-                sent.append(step.changes)
-        if run.check_mode or leaves_early:
-            run.result["cluster_info"] = design.wanted
-            return
-    raise GpuReadyError(Finding("timed_out", f"cluster {params['cluster']} has not settled after {deadline.seconds} s"))
+        if design.steps and design.wanted is None and not (params["allow_disruption"] or run.changed):
+            raise_errors(guard_nodes(connection, f"deleting cluster {params['cluster']}", None))
+        # An old cluster's health is for the later stages to explain; waiting here would only hide it.
+        return replace(design, busy=True) if run.changed and not design.healthy else design
+
+    design = converge(cloud, None, observe, params, run)
+    if design.steps:
+        run.result["cluster_info"] = design.wanted

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from ._documents import Json
 from ._errors import GpuReadyError, raise_errors
 from ._findings import invalid
 from ._kube.access import ACCESS_OPTIONS, kube_endpoint
-from ._kube.client import Kube
+from ._kube.client import Kube, labels_of, path
 from ._providers.base import Provider
 from ._providers.model import Pool
 from ._providers.registry import PROVIDER_OPTIONS, load_provider
@@ -33,7 +35,7 @@ class Connection:
             for name in (provider, f"{provider}_options")
             if params.get(name) is not None and provider != self.provider_name
         )
-        self.cloud: Provider | None = load_provider(params)
+        self.cloud: Provider | None = load_provider(params, self._node_labels)
 
     def required_cloud(self, job: str) -> Provider:
         if self.cloud is None:
@@ -45,7 +47,17 @@ class Connection:
     def kube(self) -> Kube:
         return Kube(*kube_endpoint(self._params, self.cloud.kube_access() if self.cloud else None))
 
+    def _node_labels(self) -> list[str]:
+        with suppress(GpuReadyError):
+            return list({label for node in next(self.kube.pages(path("nodes")))["items"] for label in labels_of(node)})
+        return []
+
     def pools(self, given: list[Json] | None) -> list[Pool]:
         """The cloud's GPU pools. Those in `given`, which check mode may not have created, take precedence."""
-        known = {pool.name: pool for pool in (self.cloud.gpu_pools() if self.cloud else [])}
-        return list({**known, **{pool.name: pool for pool in map(Pool.from_result, given or [])}}.values())
+        pools = {pool.name: pool for pool in (self.cloud.gpu_pools() if self.cloud else [])}
+        for pool in map(Pool.from_result, given or []):
+            if pool.gpu_type:
+                # Which label marks a pool's nodes may show only once they have joined.
+                live = pools.get(pool.name, pool).node_selector
+                pools[pool.name] = replace(pool, node_selector=live, node_labels={**pool.node_labels, **live})
+        return list(pools.values())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from ._connection import Connection
 from ._documents import Json
@@ -10,6 +10,7 @@ from ._errors import GpuReadyError
 from ._findings import Finding, some
 from ._kube.nodes import list_nodes
 from ._kube.pods import gpu_pods, is_gpu_job, job_names, node_of
+from ._providers.model import Pool
 
 
 def eviction_refusal(change: str, pods: Iterable[Json]) -> list[Finding]:
@@ -26,9 +27,12 @@ def unseen_refusal(change: str, error: GpuReadyError) -> list[Finding]:
     return [Finding("needs_consent", f"{change} can evict GPU pods, and whether any run is unknown ({reason})")]
 
 
-def guard_nodes(connection: Connection, change: str, selector: Mapping[str, str]) -> list[Finding]:
+def guard_nodes(connection: Connection, change: str, pool: Pool | None) -> list[Finding]:
+    """For a pool's nodes, or with None for all."""
     try:
-        names = [node.name for node in list_nodes(connection.kube, selector)]
+        names = [node.name for node in list_nodes(connection.kube, pool.node_selector if pool else {})]
+        if pool and pool.status == "running" and pool.expected_nodes and not names:
+            raise GpuReadyError(Finding("nodes_missing", f"no node has the labels {pool.node_selector}"))
         return eviction_refusal(change, gpu_pods(connection.kube, names))
     except GpuReadyError as error:
         return unseen_refusal(change, error)

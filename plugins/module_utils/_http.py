@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import ssl
 import tempfile
 import threading
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     import urllib3
 
 _TRANSIENT = {429, 500, 502, 503, 504}
+# Yandex answers 429 for this too, and it does not pass.
+_SPENT_QUOTA = re.compile(r"quota limit", re.I)
 _LOOPBACK = {"127.0.0.1", "::1", "localhost"}
 # Long enough for an API server to restart, as RKE2's does when the container toolkit is set up.
 _RETRY_SECONDS = 90
@@ -59,6 +62,8 @@ class Endpoint:
     verify: bool = True
     server_name: str | None = None
     proxy: str | None = field(default=None, repr=False)
+    token_header: str | None = None  # None: a bearer token
+    plain: bool = False  # HTTP without TLS is allowed beyond loopback
 
 
 def segment(name: str) -> str:
@@ -69,7 +74,9 @@ def segment(name: str) -> str:
 class Http:
     def __init__(self, api_name: str, endpoint: Endpoint) -> None:
         address = urlsplit(endpoint.url)
-        if address.scheme != "https" and (address.scheme != "http" or address.hostname not in _LOOPBACK):
+        if address.scheme != "https" and (
+            address.scheme != "http" or not (endpoint.plain or address.hostname in _LOOPBACK)
+        ):
             raise GpuReadyError(invalid(f"the {api_name} address must start with https://, not {address.scheme}://"))
         self.endpoint = endpoint
         self._label = f"{api_name} at {address.netloc.rpartition('@')[2]}"
@@ -106,10 +113,14 @@ class Http:
         credential, renewed, deadline = self.endpoint.login.credential(), False, Deadline(patience)
         failure: GpuReadyError
         for attempt in attempts(deadline):
-            bearer = {"Authorization": f"Bearer {credential.token}"} if credential.token else {}
             try:
                 response = self._pool(credential).urlopen(
-                    method, url, body=payload, headers={**headers, **bearer}, preload_content=not stream, redirect=False
+                    method,
+                    url,
+                    body=payload,
+                    headers={**headers, **self._authorization(credential)},
+                    preload_content=not stream,
+                    redirect=False,
                 )
                 error = self._error(f"{method} {path}", response) if response.status >= 300 else None
             except HTTPError as broken:
@@ -126,18 +137,27 @@ class Http:
             failure = error
             if response.status == 401 and not renewed:
                 credential, renewed = self.endpoint.login.credential(rejected=credential), True
-            elif response.status not in _TRANSIENT:
+            elif response.status not in _TRANSIENT or _SPENT_QUOTA.search(error.message):
                 break
             elif (pause := response.headers.get("Retry-After", "")).isdigit():
                 time.sleep(min(int(pause), deadline.left))
         raise failure
+
+    def _authorization(self, credential: Credential) -> dict[str, str]:
+        name = self.endpoint.token_header
+        return (
+            {name or "Authorization": credential.token if name else f"Bearer {credential.token}"}
+            if credential.token
+            else {}
+        )
 
     def _error(self, action: str, response: urllib3.BaseHTTPResponse) -> ApiError:
         text = response.data.decode(errors="replace")
         body: Json = {}
         with suppress(ValueError, TypeError):
             body = dict(json.loads(text))
-        message = dig(body, "error", "message") or body.get("message") or text[:300].strip() or response.reason
+        told = dig(body, "error", "message") or body.get("message") or dig((body.get("errors") or [{}])[0], "detail")
+        message = told or text[:300].strip() or response.reason
         return ApiError(f"{self._label}: {action}", response.status, str(message), body)
 
     def _pool(self, credential: Credential) -> urllib3.PoolManager:

@@ -17,9 +17,14 @@ _SHORTEST = 4
 
 def secrets_among(params: Json) -> Iterator[str]:
     """`no_log` on these options would mask every name and path in them, in the whole result."""
-    documents = [params.get("kubeconfig"), dig(params, "gke", "service_account_contents")]
+    documents = [
+        params.get("kubeconfig"),
+        *(dig(params, name, "service_account_contents") for name in ("gke", "yandex")),
+    ]
     yield from (document for document in documents if isinstance(document, str) and is_content(document))
-    yield from secrets_in([*documents, *(params.get(name) for name in ("values", "native", "proxy", "chart_ref"))])
+    yield from secrets_in(
+        [*documents, *(params.get(name) for name in ("values", "native", "proxy", "chart_ref", "openstack"))]
+    )
 
 
 def secrets_in(value: Any, name: str = "") -> Iterator[str]:

@@ -62,23 +62,26 @@ def edit_nodes(params: Json, connection: Connection, run: Run) -> None:
 
     kube = connection.kube
     nodes = [node for node in list_nodes(kube, selector) if selector or node.has_gpu]
-    pending = [node for node in nodes if edit.patch(node)]
     run.result = {"nodes": [node.name for node in nodes], "changed_nodes": []}
     if not nodes and params["state"] == "present":
         evidence = f"no node has the labels {selector}" if selector else "no node is known to have a GPU"
         run.findings.append(Finding("no_nodes_matched", evidence, severity="warning"))
-    if not pending:
-        return
-    if not params["allow_disruption"]:
+    run.result["changed_nodes"] = apply_edit(kube, edit, nodes, run, allow_disruption=params["allow_disruption"])
+
+
+def apply_edit(kube: Kube, edit: NodeEdit, nodes: list[Node], run: Run, *, allow_disruption: bool) -> list[str]:
+    """Returns the names of the nodes that needed it."""
+    if not (pending := [node for node in nodes if edit.patch(node)]):
+        return []
+    if not allow_disruption:
         raise_errors(_evictions(kube, edit, pending))
     run.findings += _stranded_daemonsets(kube, edit, pending)
-
-    run.result["changed_nodes"] = [node.name for node in pending]
     before, after = {}, {}
     for node in pending:
         before[node.name], after[node.name] = edit.views(node)
     if run.proceed(before, after):
         in_parallel(lambda node: kube.edit("nodes", node.raw, lambda current: edit.patch(Node(current))), pending)
+    return [node.name for node in pending]
 
 
 def _evictions(kube: Kube, edit: NodeEdit, nodes: list[Node]) -> list[Finding]:

@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: gpu_cluster
 short_description: Create or delete a cluster for GPU pools
 description:
-  - Creates a plain cluster, with one CPU node in each of its zones, if there is none.
+  - Creates a plain cluster if there is none. On GKE it has one CPU node in each zone, and on Yandex no node.
   - Keeps the few cluster settings that concern GPUs. An omitted option stays as it is.
 extends_documentation_fragment: [gpuready.k8s._common]
 options:
@@ -21,7 +21,7 @@ options:
     description: The Kubernetes version of a new cluster, as text. An existing cluster is never upgraded.
     type: str
   machine_type:
-    description: For the CPU nodes of a new cluster. If omitted, C(e2-standard-4) on GKE.
+    description: For the first nodes of a new cluster. If omitted, C(e2-standard-4) or the template's flavor.
     type: str
   gke_options:
     description: Settings that only GKE has.
@@ -47,6 +47,54 @@ options:
           max_gpus:
             description: The most GPUs of each type, by C(gpu_type). Null removes a limit.
             type: dict
+  openstack_options:
+    description: For a new Magnum cluster.
+    type: dict
+    suboptions:
+      template:
+        description: The cluster template's name or id. Needed.
+        type: str
+      node_count:
+        description: The size of the group C(default-worker).
+        type: int
+      master_count:
+        description: The number of control plane nodes. More than one get a load balancer.
+        type: int
+      master_flavor:
+        description: Their flavor.
+        type: str
+      keypair:
+        description: The name of an SSH key pair.
+        type: str
+      labels:
+        description: Magnum's labels, merged with the template's. A later difference is an error.
+        type: dict
+  yandex_options:
+    description: For a new Yandex cluster.
+    type: dict
+    suboptions:
+      network_id:
+        description: An existing network. Needed.
+        type: str
+      zone:
+        description: The master's zone. Needed.
+        type: str
+      subnet_id:
+        description: The master's subnet.
+        type: str
+      service_account_id:
+        description: The account that manages the nodes. Needed.
+        type: str
+      node_service_account_id:
+        description: The account that pulls images. If omitted, the same one.
+        type: str
+      security_group_ids:
+        description: The master's security groups.
+        type: list
+        elements: str
+      public_ip:
+        description: Give the master a public address.
+        type: bool
   native:
     description: Fields of the provider's own cluster object, for its creation. A later difference is an error.
     type: dict
@@ -77,7 +125,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 cluster_info:
-  description: Its C(name), C(status), C(version), C(zones) and GPU settings; null if there is none.
+  description: Its C(name), C(status), C(version) and the provider's settings that matter here; null if there is none.
   returned: success
   type: dict
 findings:

@@ -29,7 +29,7 @@ options:
     description: For a new pool, follows from O(machine_type), or is the fewest that the GPU comes in.
     type: int
   machine_type:
-    description: For a new pool, the smallest that carries the GPUs. Needed for a GPU model that is unknown here.
+    description: The machine type, flavor or platform. For a new pool, the smallest known to carry the GPUs.
     type: str
   node_count:
     description: The total across zones, 1 for a new pool. On an autoscaled pool it is only the starting size.
@@ -43,7 +43,7 @@ options:
         type: bool
         default: true
       min:
-        description: The fewest nodes, 0 for a new pool.
+        description: The fewest nodes, 0 for a new pool, or 1 on OpenStack.
         type: int
       max:
         description: The most nodes.
@@ -53,7 +53,7 @@ options:
         type: bool
         default: false
   zones:
-    description: For a new pool, one of the cluster's zones that offers the GPU.
+    description: For a new pool, one of the cluster's zones; on GKE, one that offers the GPU.
     type: list
     elements: str
   os:
@@ -62,7 +62,8 @@ options:
     choices: [cos, ubuntu]
   driver:
     description:
-      - Who owns the driver. A new GKE pool has V(managed). Every cloud setting that must agree follows from it.
+      - Who owns the driver. Every cloud setting that must agree follows from it.
+      - A new pool has V(managed), except on an OpenStack other than Catalyst Cloud, where it has V(operator).
       - With V(daemonset) and V(operator), M(gpuready.k8s.gpu_driver_install) then installs it.
     type: str
     choices: [managed, daemonset, operator]
@@ -85,7 +86,7 @@ options:
     description: A MIG profile such as V(1g.10gb), or V(none).
     type: str
   spot:
-    description: Use Spot VMs.
+    description: Use Spot or preemptible VMs.
     type: bool
   disk_size_gb:
     description: The boot disk's size.
@@ -184,6 +185,49 @@ options:
       resource_labels:
         description: Google Cloud labels, merged with those that the pool has. Null removes one.
         type: dict
+  openstack_options:
+    description: Settings that only Magnum has. None of them can change in place.
+    type: dict
+    suboptions:
+      image:
+        description: For a new pool, the template's.
+        type: str
+      role:
+        description: For a new pool, V(worker).
+        type: str
+      labels:
+        description: Magnum's labels, which are settings of its cluster driver. Merged with the cluster's.
+        type: dict
+  yandex_options:
+    description: Settings that only Yandex has.
+    type: dict
+    suboptions:
+      cores:
+        description: For a new pool, follows from the GPUs.
+        type: int
+      memory_gb:
+        description: For a new pool, follows from the GPUs.
+        type: int
+      subnet_ids:
+        description: One for each zone. For a new pool, those of another group in the same zones.
+        type: list
+        elements: str
+      security_group_ids:
+        description: For a new pool, those of another group, or else the master's.
+        type: list
+        elements: str
+      public_ip:
+        description: Give each node a public address. Without one, the subnet needs a NAT gateway to pull images.
+        type: bool
+      gpu_cluster_id:
+        description: The GPU cluster to join, for InfiniBand.
+        type: str
+      max_expansion:
+        description: Extra nodes during an update, 3 for a new pool. Each needs spare GPU quota.
+        type: int
+      max_unavailable:
+        description: Nodes that may be down during an update.
+        type: int
   native:
     description: Fields of the provider's own pool object, spelt as its REST API returns them. Merged last.
     type: dict

@@ -5,6 +5,8 @@ import pytest
 from tests.lab.charts import chart_repository
 from tests.lab.cluster import LabCluster
 from tests.lab.gke.server import Gke
+from tests.lab.openstack.cloud import OpenStack
+from tests.lab.yandex import Yandex
 from tests.tasks import Module
 
 
@@ -50,17 +52,21 @@ def kube(lab, charts, tmp_path):
     )
 
 
-def gke_modules(server, scratch, charts=None):
-    cluster = server.add_cluster("ml")
-    access = {"provider": "gke", "cluster": "ml", "gke": server.options(), "wait_timeout": 40}
+def cloud_modules(server, scratch, charts, **access):
+    access["wait_timeout"] = 40
     return SimpleNamespace(
         server=server,
-        state=cluster,
         cluster=Module("gpu_cluster", scratch, **access),
         pool=Module("gpu_nodepool", scratch, **access, name="gpu"),
         smoke=Module("gpu_smoke_test", scratch, **access),
         driver=Module("gpu_driver_install", scratch, **access, chart_ref=charts),
     )
+
+
+def gke_modules(server, scratch, charts=None):
+    modules = cloud_modules(server, scratch, charts, provider="gke", cluster="ml", gke=server.options())
+    modules.state = server.add_cluster("ml")
+    return modules
 
 
 @pytest.fixture
@@ -79,3 +85,54 @@ def gke(gke_server, gke_like_cluster, charts, tmp_path):
     modules.lab = gke_like_cluster
     yield modules
     gke_server.reset()
+
+
+@pytest.fixture(scope="session")
+def openstack_cloud(tmp_path_factory):
+    with OpenStack(tmp_path_factory.mktemp("openstack")) as server:
+        yield server
+
+
+@pytest.fixture
+def magnum(openstack_cloud, lab, charts, tmp_path):
+    """A function that gives the modules for a Magnum cluster, whose nodes join `lab`. It is not made yet."""
+
+    def connect(catalyst=False):
+        openstack_cloud.reset(lab, like_catalyst=catalyst)
+        options = {"cloud": openstack_cloud.login(), "catalyst": catalyst}
+        access = {"provider": "openstack", "cluster": openstack_cloud.cluster_name, "openstack": options}
+        modules = cloud_modules(openstack_cloud, tmp_path, charts, **access)
+        modules.lab = lab
+        return modules
+
+    yield connect
+    openstack_cloud.reset()
+
+
+@pytest.fixture
+def openstack(magnum):
+    """The modules, on a Magnum cluster with one CPU worker."""
+    modules = magnum()
+    modules.cluster(openstack_options={"template": "kubernetes-v1.33.7"})
+    return modules
+
+
+@pytest.fixture(scope="session")
+def yandex_server(tmp_path_factory):
+    with Yandex(tmp_path_factory.mktemp("yandex")) as server:
+        yield server
+
+
+@pytest.fixture
+def yandex(yandex_server, gke_like_cluster, charts, tmp_path):
+    """The modules, on a Yandex cluster with CPU groups. Its Kubernetes gives GPU pods the GPU toleration."""
+    gke_like_cluster.reset()
+    yandex_server.reset(gke_like_cluster)
+    modules = cloud_modules(
+        yandex_server, tmp_path, charts, provider="yandex", cluster="train", yandex=yandex_server.options()
+    )
+    modules.lab, modules.state = gke_like_cluster, yandex_server.add_cluster("train")
+    for name in ("cpu-a", "cpu-b"):
+        yandex_server.add_cpu_group(modules.state, name)
+    yield modules
+    yandex_server.reset()

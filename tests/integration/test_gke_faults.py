@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.lab.gke.cluster import Refusal
+from tests.lab.gke.cluster import refusal
 from tests.lab.programs import until
 from tests.lab.web import HangUp
 
@@ -25,7 +25,7 @@ def assert_made_once(cloud, result):
 @pytest.mark.parametrize("method", ["GET", "POST"])
 @pytest.mark.parametrize(
     "error",
-    [Refusal(429, "RESOURCE_EXHAUSTED", "Too many requests."), Refusal(503, "UNAVAILABLE", "Try again."), HangUp()],
+    [refusal(429, "RESOURCE_EXHAUSTED", "Too many requests."), refusal(503, "UNAVAILABLE", "Try again."), HangUp()],
 )
 @pytest.mark.parametrize("moment", ["faults_before", "faults_after"])
 def test_passing_faults_and_lost_replies_end_in_one_pool(cloud, moment, error, method):
@@ -71,7 +71,7 @@ def test_tells_quota_from_permissions_although_both_are_403(cloud):
     result = cloud.pool.fails(**T4)
     assert result.causes == ["quota_exceeded"] and result.warnings == ["check_skipped"] * 2
     cloud.server.faults_before.append(
-        on("POST", Refusal(403, "PERMISSION_DENIED", 'Required "container.clusters.update" permission(s).'))
+        on("POST", refusal(403, "PERMISSION_DENIED", 'Required "container.clusters.update" permission(s).'))
     )
     assert cloud.pool.fails(**T4).causes == ["permission_denied"]
 
@@ -104,7 +104,10 @@ def test_a_label_that_someone_adds_meanwhile_survives(cloud):
 def test_a_write_that_the_cloud_drops_is_an_error(cloud):
     cloud.pool(**T4)
     cloud.server.faults_before.append(lambda _method, _path: cloud.state.pools["gpu"]["config"].pop("labels", None))
-    assert cloud.pool.fails(labels={"mine": "y"}).causes == ["change_not_kept"] and len(cloud.server.writes) == 2
+    assert (
+        cloud.pool.fails(labels={"mine": "y"}, wait_timeout=2).causes == ["change_not_kept"]
+        and len(cloud.server.writes) == 2
+    )
 
 
 def test_a_token_that_expires_during_the_wait_is_renewed(cloud):

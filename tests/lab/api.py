@@ -36,10 +36,12 @@ def address_of(kind, item):
 
 
 class Api:
-    def __init__(self, url, ca, token):
+    def __init__(self, url, ca, token, client_pem=None):
         self.url, self._authorization = url, {"Authorization": f"Bearer {token}"}
         context = ssl.create_default_context(cadata=ca)
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if client_pem:
+            context.load_cert_chain(client_pem)
         self._pool = urllib3.PoolManager(maxsize=32, ssl_context=context, retries=False)
 
     def call(self, method, path, body=None, content_type="application/json", tolerate=()):

@@ -1,4 +1,4 @@
-"""`start` and `stop` the example lab between Molecule's steps. It also ends when Molecule does, on Ctrl-C too."""
+"""`start` and `stop` a scenario's lab between Molecule's steps. It also ends when Molecule does, on Ctrl-C too."""
 
 import fcntl
 import os
@@ -7,8 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-from .demo import example_lab
 from .programs import until
+from .scenarios import scenario_lab
 
 FOLDER = Path(os.environ["MOLECULE_EPHEMERAL_DIRECTORY"])
 VARIABLES, LOCK, LOG = (FOLDER / name for name in ("lab.json", "lab.lock", "lab.log"))
@@ -39,7 +39,7 @@ def lives(pid):
 def serve(molecule):
     with LOCK.open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        with example_lab() as folder:
+        with scenario_lab(os.environ["MOLECULE_SCENARIO_NAME"]) as folder:
             VARIABLES.symlink_to(folder / "lab.json")
             while VARIABLES.exists() and lives(int(molecule)):
                 time.sleep(0.1)

@@ -14,7 +14,11 @@ def key_pem(key):
 
 
 class Authority:
-    def __init__(self):
+    def __init__(self, certificate=None, key=None):
+        if certificate:
+            self.certificate, self._key = certificate, serialization.load_pem_private_key(key.encode(), None)
+            self._name = x509.load_pem_x509_certificate(certificate.encode()).subject
+            return
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = x509.Name.from_rfc4514_string("CN=lab-ca")
         self.certificate = self._sign(self._name, self._key, x509.BasicConstraints(ca=True, path_length=None))

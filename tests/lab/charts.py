@@ -9,7 +9,7 @@ from .programs import program
 from .web import serving
 
 # The default driver of NVIDIA's chart at each version.
-DEFAULT_DRIVERS = {"v26.3.3": "580.126.20", "v26.7.0": "595.91.07"}
+DEFAULT_DRIVERS = {"v24.6.2": "550.90.07", "v26.3.3": "580.126.20", "v26.7.0": "595.91.07"}
 
 
 def package(source, version, folder):

@@ -10,6 +10,7 @@ import urllib3
 from .api import Api, ApiFailure
 from .certificates import Authority
 from .programs import free_ports, program, running, until
+from .web import serving
 
 # The node lifecycle controller stays off: simulated nodes send no heartbeats.
 CONTROLLERS = (
@@ -55,6 +56,8 @@ class ControlPlane(ExitStack):
         self.limited_token, self._lab_token = secrets.token_hex(16), secrets.token_hex(16)
         self._etcd_port, self._peer_port, port = free_ports(3)
         self.host, self.url = f"127.0.0.1:{port}", f"https://127.0.0.1:{port}"
+        self.named_url = f"https://localhost:{port}"
+        self.token_reviewer = lambda _token: False
         self.api = Api(self.url, self.authority.certificate, self._lab_token)
         self.serving_pem = self._write("serving.pem", "".join(self.authority.issue("CN=localhost")))
         self.lab_kubeconfig = self._write("lab-kubeconfig", self.config({"token": self._lab_token}))
@@ -130,8 +133,11 @@ class ControlPlane(ExitStack):
             "apiVersion": "audit.k8s.io/v1",
             "kind": "Policy",
             "omitStages": ["ResponseStarted", "ResponseComplete"],
-            "rules": [{"level": "Metadata", "users": ["user"]}],
+            "rules": [{"level": "Metadata", "users": ["user", "admin"]}],
         }
+        named = self._write("named.pem", "".join(self.authority.issue("CN=localhost")))
+        reviewer = {"server": f"http://127.0.0.1:{self.enter_context(serving(self._review_token))}"}
+        webhook = {**self.config({}), "clusters": [{"name": "lab", "cluster": reviewer}]}
         return (
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -142,6 +148,9 @@ class ControlPlane(ExitStack):
             f"--tls-private-key-file={self.serving_pem}",
             f"--client-ca-file={self._write('ca.pem', self.authority.certificate)}",
             f"--token-auth-file={self._write('tokens.csv', tokens)}",
+            f"--tls-sni-cert-key={named},{named}:localhost",
+            f"--authentication-token-webhook-config-file={self._write('webhook.json', webhook)}",
+            "--authentication-token-webhook-version=v1",
             "--authorization-mode=RBAC",
             f"--service-account-key-file={self.serving_pem}",
             f"--service-account-signing-key-file={self.serving_pem}",
@@ -156,6 +165,25 @@ class ControlPlane(ExitStack):
             f"--audit-log-path={self.folder}/audit.log",
         )
 
+    def _review_token(self, _method, _path, _headers, body):
+        review = json.loads(body)
+        user = {"username": "user", "groups": ["system:masters"]}
+        return 200, {**review, "status": {"authenticated": self.token_reviewer(review["spec"]["token"]), "user": user}}
+
+    def adopt(self, authority):
+        """From now on also trust a cloud's own CA, and be known under it at `named_url`."""
+        self._write("ca.pem", self.authority.certificate + authority.certificate)
+        self._write("named.pem", "".join(authority.issue("CN=localhost")))
+        certificate = self._write("adopted.pem", "".join(authority.issue("CN=lab,O=system:masters")))
+
+        def works():
+            api = Api(self.named_url, authority.certificate, "", certificate)
+            with suppress(urllib3.exceptions.HTTPError, ApiFailure):
+                return api.get("namespaces", "default")
+            return None
+
+        until(works, "the API server to load the new CA", 90)
+
     def _is_up(self, server):
         if server.poll() is not None:
             raise RuntimeError((self.folder / "kube-apiserver.log").read_text()[-2000:])
@@ -169,7 +197,11 @@ class ControlPlane(ExitStack):
         return [(entry["verb"], entry["requestURI"]) for entry in map(json.loads, lines)]
 
     def writes(self):
-        return [request for request in self.requests() if request[0] not in ("get", "list", "watch")]
+        return [
+            request
+            for request in self.requests()
+            if request[0] not in ("get", "list", "watch") and "dryRun=All" not in request[1]
+        ]
 
     def _etcd(self, call, body):
         return urllib3.request("POST", f"http://127.0.0.1:{self._etcd_port}/v3/kv/{call}", json=body).json()

@@ -1,5 +1,6 @@
 """Finding, starting and stopping the real programs that the lab is made of."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -27,11 +28,16 @@ def free_ports(count):
 
 
 @contextmanager
-def running(command, log):
+def running(command, log, environment=None):
     """In a session of its own, so that Ctrl-C reaches only us and we stop things in order."""
     with Path(log).open("wb") as output:
         process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+            command,
+            env=environment or {"PATH": os.environ["PATH"]},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
         )
     try:
         yield process

@@ -11,6 +11,21 @@ class HangUp(Exception):
     """Close the connection without a reply."""
 
 
+class Refusal(Exception):
+    def __init__(self, code, body):
+        self.code, self.body = code, body
+
+
+def run_faults(faults, method, path):
+    """A fault is a function of method and path. One that raises is used up."""
+    for fault in list(faults):
+        try:
+            fault(method, path)
+        except (Refusal, HangUp):
+            faults.remove(fault)
+            raise
+
+
 @contextmanager
 def serving(answer, tls_pem=None):
     """`answer(method, path, headers, body)` returns a status and bytes or JSON. Yields the port."""
@@ -33,7 +48,7 @@ def serving(answer, tls_pem=None):
             self.end_headers()
             self.wfile.write(data)
 
-        do_GET = do_POST = do_PUT = do_DELETE = handle_any
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = handle_any
 
         def log_message(self, *_arguments):
             pass

@@ -3,3 +3,5 @@ lab: "{{ lookup('file', lookup('env', 'MOLECULE_EPHEMERAL_DIRECTORY') ~ '/lab.js
 lab_gke: "{{ lab.lab_gke }}"
 lab_kubeconfig: "{{ lab.lab_kubeconfig }}"
 lab_charts: "{{ lab.lab_charts }}"
+lab_openstack: "{{ lab.lab_openstack }}"
+lab_yandex: "{{ lab.lab_yandex }}"

@@ -82,17 +82,25 @@ def _foreign(daemonsets: Sequence[Json], stage: str) -> Iterator[Json]:
 def survey(
     request: Request, nodes: Sequence[Node], pools: Sequence[Pool], daemonsets: Sequence[Json], has_cloud: bool
 ) -> Fleet:
-    groups = _pool_groups(request, nodes, pools) if has_cloud else _node_groups(request, nodes, daemonsets)
+    groups = _pool_groups(request, nodes, pools, daemonsets) if has_cloud else _node_groups(request, nodes, daemonsets)
     return Fleet(nodes, groups, daemonsets, has_cloud)
 
 
-def _pool_groups(request: Request, nodes: Sequence[Node], pools: Sequence[Pool]) -> list[Group]:
-    groups = []
+def _pool_groups(
+    request: Request, nodes: Sequence[Node], pools: Sequence[Pool], daemonsets: Sequence[Json]
+) -> list[Group]:
+    plugins, groups = list(map(pod_spec, _foreign(daemonsets, "device_plugin"))), []
     for pool in pools:
         members = tuple(node for node in nodes if selects(pool.node_selector, node.labels))
         selected = any(selects(request.selector, labels) for labels in (pool.node_labels, *(n.labels for n in members)))
-        in_scope = selected and (not request.pool_names or pool.name in request.pool_names)
-        groups.append(Group(pool.name, pool.driver, pool.node_selector, members, in_scope, pool))
+        in_scope = selected and (not request.pool_names or pool.name.lower() in request.pool_names)
+        owner = pool.driver
+        if not pool.brings_device_plugin:
+            # The operator adds what is missing above the driver, unless someone else already has.
+            owner = (
+                "managed" if members and all(_owner(n, plugins, request) == "managed" for n in members) else "operator"
+            )
+        groups.append(Group(pool.name, owner, pool.node_selector, members, in_scope, pool))
     return groups
 
 

@@ -15,7 +15,8 @@ from .._kube.client import name_of, path, selector_text
 from .._kube.nodes import Node, list_nodes
 from .._kube.pods import component, gpu_pods
 from .._kube.watch import Query, Watches
-from .._readiness import Goal, OperatorGoal, Readiness, pool_of
+from .._providers.model import pool_of
+from .._readiness import Goal, OperatorGoal, Readiness
 from .._run import Run
 from .._wait import Deadline
 from .fleet import Fleet, survey
@@ -106,7 +107,7 @@ class _Job:
         if wants_operator:
             installed = operator.settled_install(kube, request.namespace, self._deadline, self._run)
             plan = plan_operator(
-                request, fleet, installed, lambda version: pull_chart(self.helm(), request.chart_ref, version), findings
+                request, fleet, installed, lambda source, version: pull_chart(self.helm(), source, version), findings
             )
             groups = groups + plan.installer_groups
             if plan.version:

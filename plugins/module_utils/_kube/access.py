@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
@@ -34,10 +35,10 @@ class CloudAccess:
     """How a provider says to reach its cluster, and every address that the cluster has."""
 
     cluster: str
-    endpoint: Endpoint
+    endpoint: Callable[[], Endpoint]  # not asked for if the task brings a kubeconfig
     hosts: frozenset[str]
-    ca: str
-    domain: str  # where the provider's clusters have their names
+    ca: str | None
+    domain: str | None = None  # where the provider's clusters have their names
 
 
 def kube_endpoint(params: Json, cloud: CloudAccess | None) -> tuple[Endpoint, str]:
@@ -51,7 +52,7 @@ def kube_endpoint(params: Json, cloud: CloudAccess | None) -> tuple[Endpoint, st
         if cloud:
             _refuse_another_cluster(endpoint, cloud)
     elif cloud:
-        endpoint = cloud.endpoint
+        endpoint = cloud.endpoint()
     elif "api_key" in options:
         endpoint = Endpoint(options["host"], Login(Credential))
     else:
@@ -87,7 +88,7 @@ def _overrides(options: Json) -> Json:
 def _refuse_another_cluster(endpoint: Endpoint, cloud: CloudAccess) -> None:
     """An unknown address alone proves nothing: it may be a tunnel or a gateway."""
     host = urlsplit(endpoint.url).hostname or ""
-    other_ca = bool(endpoint.ca) and "".join(cloud.ca.split()) not in "".join((endpoint.ca or "").split())
-    if other_ca or (host not in cloud.hosts and host.endswith(cloud.domain)):
+    other_ca = endpoint.ca and cloud.ca and "".join(cloud.ca.split()) not in "".join(endpoint.ca.split())
+    if other_ca or (cloud.domain and host not in cloud.hosts and host.endswith(cloud.domain)):
         evidence = f"the kubeconfig leads to {host}, whose identity is not that of cluster {cloud.cluster}"
         raise GpuReadyError(Finding("wrong_cluster", evidence))

@@ -23,8 +23,18 @@ OPERATOR_PRESENT = "nvidia.com/gpu.present"
 OPERATOR_OPT_OUT = "nvidia.com/gpu.deploy.operands"
 NFD_PREFIX = "feature.node.kubernetes.io/"
 NFD_GPU_LABELS = tuple(f"{NFD_PREFIX}pci-{device}.present" for device in ("10de", "0300_10de", "0302_10de"))
+YANDEX_POOL = "yandex.cloud/node-group-id"
+# By Magnum's cluster driver: Catalyst's, magnum-capi-helm, magnum-cluster-api and Heat.
+MAGNUM_POOL_LABELS = (
+    "capi.catalystcloud.nz/node-group",
+    "capi.stackhpc.com/node-group",
+    "node.cluster.x-k8s.io/nodegroup",
+    "magnum.openstack.org/nodegroup",
+)
 POOL_LABELS = (
     GKE_POOL,
+    YANDEX_POOL,
+    *MAGNUM_POOL_LABELS,
     "eks.amazonaws.com/nodegroup",
     "karpenter.sh/nodepool",
     "kubernetes.azure.com/agentpool",

@@ -1,106 +1,83 @@
-"""The life cycle of a node pool, for every provider: observe, plan, make one write, and look again."""
+"""The life cycle of a node pool, for every provider."""
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 
 from .._connection import Connection
 from .._consent import guard_nodes
+from .._converge import converge
 from .._documents import Json
 from .._errors import GpuReadyError, raise_errors
 from .._findings import Finding, errors
-from .._providers.base import ClusterMissing, Overtaken, Provider
-from .._providers.model import Effect, Pool, PoolSpec
+from .._providers.base import ClusterMissing
+from .._providers.model import Pool, PoolSpec
 from .._run import Run
-from .._wait import Deadline, attempts
+from .nodes import enforce_on_nodes, with_default_taint
 from .plan import PoolPlan
 from .spec import parse_pool
 
-# A cloud may show the old state for a moment after it says that an operation is done.
-_READ_BACK_TRIES = 8
-
 
 def manage_pool(params: Json, connection: Connection, run: Run) -> None:
-    cloud = connection.required_cloud("manage node pools")
-    spec, deadline = parse_pool(params, run.findings), Deadline(params["wait_timeout"])
+    job = _Job(params, connection, run)
     run.result = {"pool": None, "created": False, "pending": False}
-    sent: list[tuple[str, ...]] = []
-    stale_reads = 0
-    for _attempt in attempts(deadline):
-        if params["wait"] and not run.check_mode:
-            cloud.settle(spec.name, deadline, run.progress)
-        plan = _checked_plan(params, spec, cloud, connection, run)
-        _report(run, plan.current, spec)
-        run.result["pending"] = bool(plan.steps or (plan.current and plan.current.status == "busy"))
-        if plan.current and plan.current.status == "busy" and params["wait"] and not run.check_mode:
-            run.progress(f"pool {spec.name} is busy")
-            continue
-        if not plan.steps:
-            return _refuse_broken(plan.current)
-        if plan.steps[0].changes in sent:
-            if (stale_reads := stale_reads + 1) == _READ_BACK_TRIES:
-                evidence = (
-                    f"the cloud accepted {', '.join(plan.steps[0].changes)}, but pool {spec.name} does not show it"
-                )
-                raise GpuReadyError(Finding("change_not_kept", evidence))
-            continue
+    plan = converge(job.cloud, job.spec.name, job.observe, params, run)
+    pool = plan.wanted if plan.steps or plan.wanted else plan.current
+    if pool and plan.steps and not run.check_mode:
+        pool = replace(pool, status="busy")
+    run.result |= {"pool": _result(pool, job.spec), "pending": bool(plan.steps or plan.busy)}
+    if pool is None or params["state"] == "absent":
+        return
+    if pool.status == "error" and not plan.steps:
+        raise GpuReadyError(Finding("pool_in_error", f"pool {pool.name}: {pool.trouble or 'no reason was given'}"))
+    if not pool.passes_on_node_settings and not (plan.steps and plan.creates):
+        enforce_on_nodes(pool, job.spec, connection, run, allow_disruption=params["allow_disruption"])
+        run.result["pending"] |= run.changed and run.check_mode
 
+
+class _Job:
+    def __init__(self, params: Json, connection: Connection, run: Run) -> None:
+        self._params, self._connection, self._run = params, connection, run
+        self.cloud = connection.required_cloud("manage node pools")
+        self.spec = parse_pool(params, run.findings)
+
+    def observe(self) -> PoolPlan:
+        run, allow_disruption = self._run, self._params["allow_disruption"]
+        plan = self._plan_removal() if self._params["state"] == "absent" else self._plan()
+        run.findings += plan.missing_consent(
+            allow_disruption=allow_disruption, allow_replace=self._params["allow_replace"]
+        )
+        if plan.current and plan.current.node_count != 0 and plan.evicting and not (allow_disruption or run.changed):
+            run.findings += guard_nodes(
+                self._connection, f"{', '.join(plan.evicting)} on pool {self.spec.name}", plan.current
+            )
+        raise_errors(errors(run.findings))
         run.result["created"] |= plan.creates
-        if not run.proceed(*plan.diff(spec.native)):
-            return _report(run, plan.wanted, spec)
-        # A replacement runs as planned: once the old pool is gone, its settings cannot be read again.
-        batch = plan.steps if plan.changes(Effect.REPLACES) else plan.steps[:1]
-        leaves_early = not params["wait"] and len(batch) == len(plan.steps)
-        with suppress(Overtaken):
-            for step in batch:
-                if step.effect is Effect.REPLACES:
-                    with suppress(Overtaken):
-                        cloud.apply(step, deadline, run.progress, wait=True)
-                else:
-                    cloud.apply(step, deadline, run.progress, wait=not leaves_early)
-            if leaves_early:
-                return _report(run, plan.wanted and replace(plan.wanted, status="busy"), spec)
-            sent.append(batch[0].changes)
-    raise GpuReadyError(Finding("timed_out", f"pool {spec.name} has not settled after {deadline.seconds} s"))
+        return plan
 
-
-def _checked_plan(params: Json, spec: PoolSpec, cloud: Provider, connection: Connection, run: Run) -> PoolPlan:
-    absent = params["state"] == "absent"
-    try:
-        current = cloud.read_pool(spec.name)
-    except ClusterMissing as missing:
-        if not absent:
-            raise
-        run.findings += [replace(finding, severity="warning") for finding in missing.findings]
-        current = None
-    if absent:
-        plan = PoolPlan(current, None, (cloud.pool_deletion(spec.name),) if current else ())
-    else:
-        design = cloud.design_pool(spec, current)
-        plan = PoolPlan(current, design.wanted, design.steps)
+    def _plan(self) -> PoolPlan:
+        run, current = self._run, self.cloud.read_pool(self.spec.name)
+        if current is None and not (run.changed or self.cloud.taints_new_pools):
+            self.spec = with_default_taint(self.spec, self._connection, run)
+        design = self.cloud.design_pool(self.spec, current)
         run.findings += design.findings
         # After our first write, the quota counts our own nodes in ways that were already allowed for.
         if design.steps and not run.changed:
-            run.findings += cloud.check_pool(design, current)
+            run.findings += self.cloud.check_pool(design, current)
+        return PoolPlan(current, design.wanted, design.steps, self.spec.native)
 
-    run.findings += plan.missing_consent(
-        allow_disruption=params["allow_disruption"], allow_replace=params["allow_replace"]
-    )
-    if current and current.node_count != 0 and plan.evicting and not params["allow_disruption"]:
-        change = f"{', '.join(plan.evicting)} on pool {spec.name}"
-        run.findings += guard_nodes(connection, change, current.node_selector)
-    raise_errors(errors(run.findings))
-    return plan
-
-
-def _report(run: Run, pool: Pool | None, spec: PoolSpec) -> None:
-    if pool and pool.driver != "managed":
-        # No cloud stores this; it travels in the result to gpu_driver_install.
-        pool = replace(pool, driver_version=spec.driver_version)
-    run.result["pool"] = pool and pool.as_result()
+    def _plan_removal(self) -> PoolPlan:
+        try:
+            current = self.cloud.read_pool(self.spec.name)
+        except ClusterMissing as missing:
+            self._run.findings += [replace(finding, severity="warning") for finding in missing.findings]
+            current = None
+        return PoolPlan(current, None, self.cloud.pool_deletion(current) if current else (), {})
 
 
-def _refuse_broken(pool: Pool | None) -> None:
-    if pool and pool.status == "error":
-        raise GpuReadyError(Finding("pool_in_error", f"pool {pool.name}: {pool.trouble or 'no reason was given'}"))
+def _result(pool: Pool | None, spec: PoolSpec) -> Json | None:
+    if pool is None:
+        return None
+    # What no cloud stores travels in the result to gpu_driver_install.
+    version = pool.driver_version if pool.driver == "managed" else spec.driver_version
+    return replace(pool, driver_version=version, taints=spec.taints.applied_to(pool.taints)).as_result()

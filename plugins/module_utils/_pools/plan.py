@@ -8,7 +8,17 @@ from .._documents import Json, dig, leaves
 from .._findings import Finding
 from .._providers.model import Effect, Pool, Step
 
-_NOT_SETTINGS = ("name", "node_selector", "node_labels", "status", "trouble", "wakes_for_pods")
+_NOT_SETTINGS = (
+    "name",
+    "node_selector",
+    "node_labels",
+    "status",
+    "trouble",
+    "wakes_for_pods",
+    "brings_device_plugin",
+    "passes_on_node_settings",
+    "operator_defaults",
+)
 
 
 @dataclass(frozen=True)
@@ -16,6 +26,11 @@ class PoolPlan:
     current: Pool | None
     wanted: Pool | None
     steps: tuple[Step, ...]
+    native: Json
+
+    @property
+    def busy(self) -> bool:
+        return self.current is not None and self.current.status == "busy"
 
     def changes(self, effect: Effect) -> list[str]:
         return [change for step in self.steps if step.effect is effect for change in step.changes]
@@ -29,7 +44,7 @@ class PoolPlan:
         """The changes that can take a GPU from a running pod."""
         current, wanted = self.current, self.wanted
         found = self.changes(Effect.EVICTS) + self.changes(Effect.REPLACES)
-        if current and wanted:
+        if current and wanted and self.steps:
             new_taints = set(wanted.taints) - set(current.taints)
             size = current.most_nodes if current.node_count is not None or current.autoscaling else float("inf")
             steering = {key for key in {*current.labels, *wanted.labels} if key.startswith("nvidia.com/")}
@@ -37,7 +52,7 @@ class PoolPlan:
                 "zones": not set(current.zones) <= set(wanted.zones),
                 "autoscaling.max": wanted.autoscaling is not None and wanted.most_nodes < size,
                 "taints": any(taint.effect == "NoExecute" for taint in new_taints),
-                "driver": wanted.driver != current.driver,
+                "driver": wanted.driver != current.driver and current.brings_device_plugin,
                 "labels": any(current.labels.get(key) != wanted.labels.get(key) for key in steering),
             }
             found += [change for change, risky in risks.items() if risky]
@@ -56,12 +71,12 @@ class PoolPlan:
             findings.append(
                 Finding("needs_consent", f"changing {', '.join(rolling)} restarts every node of pool {name}")
             )
-        if self.evicting and self.current.gpu_type is None and not allow_disruption:
-            findings.append(Finding("needs_consent", f"pool {name} has no GPUs, so it runs the cluster's other pods"))
+        if self.evicting and self.current.gpu_type is None and self.current.node_count != 0 and not allow_disruption:
+            findings.append(Finding("needs_consent", f"pool {name} has no GPUs that are known, so it may run any pod"))
         return findings
 
-    def diff(self, native: Json) -> tuple[Json, Json]:
-        before, after = (_settings(pool, native) for pool in (self.current, self.wanted))
+    def diff(self) -> tuple[Json, Json]:
+        before, after = (_settings(pool, self.native) for pool in (self.current, self.wanted))
         if before and after:
             same = [key for key in before if before[key] == after.get(key)]
             before, after = ({key: value for key, value in side.items() if key not in same} for side in (before, after))

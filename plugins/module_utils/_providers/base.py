@@ -13,6 +13,8 @@ from .._wait import Deadline
 from .model import ClusterDesign, Pool, PoolDesign, PoolSpec, Step
 
 Progress = Callable[[str], None]
+# The label keys that the cluster's nodes have; none if Kubernetes cannot be asked.
+NodeLabels = Callable[[], list[str]]
 
 
 class ClusterMissing(GpuReadyError):
@@ -24,6 +26,8 @@ class Overtaken(GpuReadyError):
 
 
 class Provider(Protocol):
+    taints_new_pools: bool  # the cloud itself keeps other pods off a new GPU pool
+
     def kube_access(self) -> CloudAccess: ...
 
     def gpu_pools(self) -> list[Pool]: ...
@@ -36,7 +40,7 @@ class Provider(Protocol):
     def check_pool(self, design: PoolDesign, current: Pool | None) -> list[Finding]:
         """What the cloud can tell in advance: availability and quota."""
 
-    def pool_deletion(self, name: str) -> Step: ...
+    def pool_deletion(self, current: Pool) -> tuple[Step, ...]: ...
 
     def design_cluster(self, params: Json) -> ClusterDesign: ...
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from enum import Enum, auto
-from typing import Literal
+from typing import Any, Literal
 
 from .._catalog import mig_slices
 from .._documents import Json
 from .._errors import GpuReadyError
 from .._findings import Finding, invalid
+from .._kube.labels import selects
+from .._kube.nodes import Node
 from .._kube.taints import Taint, TaintEdit, parse_taints
 
 Status = Literal["planned", "busy", "running", "error"]
@@ -89,6 +91,9 @@ class Pool:
     taints: tuple[Taint, ...] = ()
     options: Json = field(default_factory=dict)
     wakes_for_pods: bool = True
+    brings_device_plugin: bool = True  # with a managed driver; if not, the operator adds one
+    passes_on_node_settings: bool = True  # the cloud can be trusted to put taints and labels on the nodes
+    operator_defaults: Json = field(default_factory=dict)  # chart_version, chart_ref and values for a first install
     trouble: str = ""
     native: Json = field(default_factory=dict)
 
@@ -137,6 +142,10 @@ class Pool:
         return cls(**known)
 
 
+def pool_of(node: Node, pools: Iterable[Pool]) -> Pool | None:
+    return next((pool for pool in pools if selects(pool.node_selector, node.labels)), None)
+
+
 class Effect(Enum):
     """What a step does to the nodes that exist."""
 
@@ -154,7 +163,8 @@ class Step:
     effect: Effect
     method: str
     path: str
-    body: Json | None = None
+    body: Any = None
+    version: str | None = field(default=None, compare=False)  # of what was read, where the API can check that
 
 
 @dataclass(frozen=True)
@@ -169,3 +179,8 @@ class ClusterDesign:
     current: Json | None  # as the module returns it
     wanted: Json | None
     steps: tuple[Step, ...]
+    busy: bool = False
+    healthy: bool = True
+
+    def diff(self) -> tuple[Json, Json]:
+        return self.current or {}, self.wanted or {}

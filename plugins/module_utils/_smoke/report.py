@@ -8,8 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from .._documents import Json
 from .._findings import printable
 from .._kube.nodes import GKE_MANAGED_DRIVER, OPERATOR_PRESENT, Node
-from .._providers.model import Pool
-from .._readiness import pool_of
+from .._providers.model import Pool, pool_of
 from .triage import Outcome
 
 _STATUSES = ("passed", "failed", "busy", "cordoned", "not_ready")

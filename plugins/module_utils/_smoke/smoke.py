@@ -17,8 +17,8 @@ from .._kube.labels import selects
 from .._kube.nodes import Node
 from .._kube.pods import by_node, component, gpu_pods
 from .._kube.watch import Query, Watches
-from .._providers.model import Pool
-from .._readiness import expected_gpus, missing_nodes, pool_of
+from .._providers.model import Pool, pool_of
+from .._readiness import expected_gpus, missing_nodes
 from .._run import Run
 from .._wait import Deadline
 from .pod import Seat

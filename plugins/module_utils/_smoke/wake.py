@@ -10,8 +10,8 @@ from .._findings import Finding
 from .._kube.client import Kube, path
 from .._kube.taints import GPU_TAINT
 from .._kube.watch import Query, Watches
-from .._providers.model import Pool
-from .._readiness import Goal, Readiness, pool_of
+from .._providers.model import Pool, pool_of
+from .._readiness import Goal, Readiness
 from .._run import Run
 from .._wait import Deadline
 from .pod import Seat

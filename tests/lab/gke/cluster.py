@@ -5,6 +5,7 @@ import secrets
 from collections import Counter
 
 from ..control_plane import encoded
+from ..web import Refusal
 from . import compute
 from .nodes import Nodes
 
@@ -21,13 +22,12 @@ IN_PLACE = {"labels", "taints", "tags", "locations", "upgradeSettings", "nodeDra
 MACHINE_FIELDS = {"machineType", "diskType", "diskSizeGb"}
 
 
-class Refusal(Exception):
-    def __init__(self, code, status, message):
-        self.code, self.body = code, {"error": {"code": code, "status": status, "message": message}}
+def refusal(code, status, message):
+    return Refusal(code, {"error": {"code": code, "status": status, "message": message}})
 
 
 def bad_request(message):
-    return Refusal(400, "INVALID_ARGUMENT", message)
+    return refusal(400, "INVALID_ARGUMENT", message)
 
 
 class Cluster:
@@ -57,7 +57,7 @@ class Cluster:
 
     def pool(self, name):
         if name not in self.pools:
-            raise Refusal(404, "NOT_FOUND", f"Not found: node pool {name}.")
+            raise refusal(404, "NOT_FOUND", f"Not found: node pool {name}.")
         return self.pools[name]
 
     def _finisher(self, name, change):
@@ -75,7 +75,7 @@ class Cluster:
     def create_pool(self, pool):
         name, config = pool["name"], pool.setdefault("config", {})
         if name in self.pools:
-            raise Refusal(409, "ALREADY_EXISTS", f"Already exists: node pool {name}.")
+            raise refusal(409, "ALREADY_EXISTS", f"Already exists: node pool {name}.")
         pool.setdefault("locations", self.document["locations"])
         for key, value in {
             "machineType": "e2-medium",
@@ -96,7 +96,7 @@ class Cluster:
             if self.cloud.out_of_stock and config.get("accelerators") and pool.get("initialNodeCount"):
                 message = "Not all instances running in IGM. [GCE_STOCKOUT]: The zone does not have enough resources."
                 pool.update(status="ERROR", conditions=[{"code": "GCE_STOCKOUT", "message": message}])
-                raise Refusal(8, "RESOURCE_EXHAUSTED", message)
+                raise refusal(8, "RESOURCE_EXHAUSTED", message)
 
         return self._finisher(name, provision)
 
@@ -143,12 +143,12 @@ class Cluster:
             metric, need = compute.METRICS.get(gpu["acceleratorType"]), nodes * int(gpu["acceleratorCount"])
             if (free := self.cloud.quota.get(metric, 1000) - self.cloud.usage(gpu["acceleratorType"])) < need:
                 message = f"Insufficient regional quota to satisfy request: {metric} is short {need - free}."
-                raise Refusal(403, "PERMISSION_DENIED", message)
+                raise refusal(403, "PERMISSION_DENIED", message)
 
     def update_pool(self, name, request):
         pool = copy.deepcopy(self.pool(name))
         if request.pop("etag", pool["etag"]) != pool["etag"]:
-            raise Refusal(409, "ABORTED", "The etag does not match.")
+            raise refusal(409, "ABORTED", "The etag does not match.")
         if len({"machine" if field in MACHINE_FIELDS else field for field in request}) != 1:
             raise bad_request("Exactly one kind of change must be given.")
         config = pool["config"]

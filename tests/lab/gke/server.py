@@ -15,9 +15,9 @@ from google.cloud import container_v1 as types
 from google.protobuf import json_format
 
 from ..certificates import key_pem
-from ..web import HangUp, serving
+from ..web import Refusal, run_faults, serving
 from . import compute
-from .cluster import Cluster, Refusal, bad_request
+from .cluster import Cluster, bad_request, refusal
 
 CLUSTER_UPDATES = {"desiredClusterAutoscaling": "autoscaling", "desiredMonitoringConfig": "monitoringConfig"}
 
@@ -57,7 +57,7 @@ class Gke(ExitStack):
         self._unused_tokens = list(lab_cluster.plane.tokens[1:]) if lab_cluster else []
         self.valid_tokens = set()
         self.token = self._new_token()
-        # Knobs for tests. A fault is a function of method and path that may raise; it is dropped once it has.
+        # Knobs for tests.
         self.quota, self.out_of_stock, self.compute_forbidden, self.operation_seconds = {}, False, False, 0.0
         self.faults_before, self.faults_after = [], []
 
@@ -120,11 +120,11 @@ class Gke(ExitStack):
                     return self._issue_token(body)
                 run_faults(self.faults_before, method, path)
                 if headers.get("Authorization", "").removeprefix("Bearer ") not in self.valid_tokens:
-                    raise Refusal(401, "UNAUTHENTICATED", "Request had invalid authentication credentials.")
+                    raise refusal(401, "UNAUTHENTICATED", "Request had invalid authentication credentials.")
                 reply = self._route(method, path, json.loads(body or "{}"))
                 run_faults(self.faults_after, method, path)
-            except Refusal as refusal:
-                return refusal.code, refusal.body
+            except Refusal as refused:
+                return refused.code, refused.body
             return 200, reply
 
     def _issue_token(self, body):
@@ -139,13 +139,13 @@ class Gke(ExitStack):
         reply = None
         if path.startswith(prefix := f"/compute/v1/projects/{self.project}"):
             if self.compute_forbidden:
-                raise Refusal(403, "PERMISSION_DENIED", "Required 'compute.regions.get' permission.")
+                raise refusal(403, "PERMISSION_DENIED", "Required 'compute.regions.get' permission.")
             reply = compute.answer(self, path.removeprefix(prefix))
         elif path.startswith(prefix := f"/v1/projects/{self.project}/locations/{compute.REGION}/"):
             path = path.removeprefix(prefix)
             reply = self._read(path) if method == "GET" else self._write(method, path, body)
         if reply is None:
-            raise Refusal(404, "NOT_FOUND", f"Not found: {path}.")
+            raise refusal(404, "NOT_FOUND", f"Not found: {path}.")
         return reply
 
     def _read(self, path):
@@ -166,7 +166,7 @@ class Gke(ExitStack):
             return None
         for operation, _finish, _ends in self.operations.values():
             if operation["status"] != "DONE":
-                raise Refusal(
+                raise refusal(
                     400, "FAILED_PRECONDITION", f"Cluster is running incompatible operation {operation['name']}."
                 )
         sent = json.loads(json.dumps(body))
@@ -201,7 +201,7 @@ class Gke(ExitStack):
         if method == "POST":
             document = as_message(types.CreateClusterRequest, body)["cluster"]
             if document["name"] in self.clusters:
-                raise Refusal(409, "ALREADY_EXISTS", f"Already exists: cluster {document['name']}.")
+                raise refusal(409, "ALREADY_EXISTS", f"Already exists: cluster {document['name']}.")
             cluster = self.add_cluster(**document, status="PROVISIONING")
             return "CREATE_CLUSTER", document["name"], lambda: cluster.document.update(status="RUNNING")
         cluster = self.clusters[name]
@@ -219,12 +219,3 @@ class Gke(ExitStack):
             name,
             lambda: cluster.document.update({CLUSTER_UPDATES[key]: value for key, value in update.items()}),
         )
-
-
-def run_faults(faults, method, path):
-    for fault in list(faults):
-        try:
-            fault(method, path)
-        except (Refusal, HangUp):
-            faults.remove(fault)
-            raise

@@ -35,7 +35,11 @@ def served_nodes(fleet: Fleet) -> list[Node]:
 
 
 def plan_operator(
-    request: Request, fleet: Fleet, installed: Installed | None, pull: Callable[[str], Chart], findings: list[Finding]
+    request: Request,
+    fleet: Fleet,
+    installed: Installed | None,
+    pull: Callable[[str | None, str], Chart],
+    findings: list[Finding],
 ) -> OperatorPlan:
     groups, selectors = fleet.chosen("operator"), placement.confinement(request, fleet)
     nodes = placement.candidates(fleet, selectors)
@@ -54,6 +58,8 @@ def plan_operator(
     # Before discovery, any candidate may have a GPU of any age.
     gpu_nodes = [node for node in nodes if node.has_gpu] or nodes
     models = [model for group in groups for model in group.models]
+    advised = next((group.pool.operator_defaults for group in groups if group.pool), {})
+    source = request.chart_ref or advised.get("chart_ref")
     chart = open_chart(request.chart_ref) if request.chart_ref and is_local(request.chart_ref) else None
     if chart and request.chart_version not in (None, chart.version):
         findings.append(invalid(f"chart_version is {request.chart_version}, but chart_ref holds {chart.version}"))
@@ -63,12 +69,17 @@ def plan_operator(
     version = (
         chart.version
         if chart
-        else request.chart_version or (release.version if release else chart_values.default_version(models + unseen))
+        else request.chart_version
+        or (
+            release.version
+            if release
+            else advised.get("chart_version") or chart_values.default_version(models + unseen)
+        )
     )
     if release and version == release.version:
         defaults = release.defaults
     else:
-        chart = chart or pull(version)
+        chart = chart or pull(source, version)
         defaults = chart.defaults
 
     host_driver = request.host_driver
@@ -78,6 +89,7 @@ def plan_operator(
         base = _carried_over(release, version)
     else:
         base = platforms.first_install_values(groups, gpu_nodes, host_driver, version, findings)
+        base = merged(base, advised.get("values", {}))
         if placement.other_discovery(fleet, None):
             put(base, ("nfd", "enabled"), False)
     values = chart_values.overlaid(base, request.values)
@@ -116,7 +128,7 @@ def plan_operator(
     if release and (release.status, release.version, release.values) == ("deployed", version, values):
         return OperatorPlan(namespace, name, version, values, nodes, installer_groups, on_gke)
 
-    chart = chart or pull(version)
+    chart = chart or pull(source, version)
     findings += chart.unknown_values(request.values)
     return OperatorPlan(
         namespace, name, version, values, nodes, installer_groups, on_gke, chart, _disruptive(release, version, values)

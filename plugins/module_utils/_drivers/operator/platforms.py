@@ -60,14 +60,15 @@ def first_install_values(
     if any(node.info("containerRuntimeVersion").startswith("containerd://1.6.") for node in nodes):
         values = {"cdi": {"enabled": False}}
     in_image = {node.info("osImage").startswith(_DRIVER_IN_IMAGE) for node in nodes}
+    told = {group.pool.driver == "managed" for group in groups if group.pool}
     on_aks = any("kubernetes.azure.com/agentpool" in node.labels for node in nodes)
-    if host_driver is None and len(in_image) > 1:
+    if host_driver is None and len(told or in_image) > 1:
         evidence = "some GPU nodes bring a driver in their image and others need the operator's"
-        problems.append(Finding("operator_conflict", evidence, fix="Select one kind with node_selector."))
+        problems.append(Finding("operator_conflict", evidence, fix="Serve one kind, by pools or node_selector."))
     elif host_driver is None and on_aks:
         fix = "Set host_driver: true, or false if the pool was made with `--gpu-driver none`."
         problems.append(invalid("AKS nodes do not show whether AKS installed a driver", fix))
-    if not (in_image == {True} if host_driver is None else host_driver):
+    if not ((told or in_image) == {True} if host_driver is None else host_driver):
         return values
     values |= _NO_DRIVER
     if on_aks:

@@ -57,9 +57,10 @@ class GkeApi:
         raise ClusterMissing(Finding("cluster_not_found", evidence))
 
     def apply(self, step: Step, deadline: Deadline, progress: Progress, *, wait: bool) -> None:
+        body = {**step.body, "etag": step.version} if step.version else step.body
         for _attempt in attempts(deadline):
             try:
-                operation = self.http.json(step.method, step.path, step.body)
+                operation = self.http.json(step.method, step.path, body)
             except ApiError as error:
                 if error.status == 409 or (error.status == 404 and step.method == "DELETE"):
                     raise Overtaken(*error.findings) from None

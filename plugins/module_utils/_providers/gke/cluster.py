@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from ..._catalog import canonical_name
-from ..._documents import Json, covers, dig, leaves, merged, without_nulls
+from ..._documents import Json, dig, merged, without_nulls
 from ..._errors import GpuReadyError, raise_errors
 from ..._findings import Finding, invalid
 from ..model import ClusterDesign, Effect, Step
+from ..translate import native_drift
 from .api import GkeApi
 from .machines import accelerator_type
 from .settings import DEFAULT_SCOPES, scope_urls
@@ -40,19 +41,13 @@ def design(api: GkeApi, params: Json, current: Json | None) -> ClusterDesign:
         raise GpuReadyError(
             Finding("operation_failed", f"cluster {api.cluster_name} is {current['status']}: {details}")
         )
-    raise_errors(
-        invalid(
-            f"native.{'.'.join(path)} differs from the cluster, and is only set at creation", "Change it with gcloud."
-        )
-        for path, value in leaves(native)
-        if path[0] != "nodePools" and not covers(dig(current, *path), value)
-    )
+    raise_errors(native_drift(current, native, "nodePools"))
     steps = tuple(
         Step((_OPTION_NAMES[key],), Effect.NONE, "PUT", api.cluster_path, {"update": {_UPDATE_FIELDS[key]: part}})
         for key, part in parts.items()
         if _view({**current, key: part}) != _view(current)
     )
-    return ClusterDesign(_view(current), _view({**current, **parts}), steps)
+    return ClusterDesign(_view(current), _view({**current, **parts}), steps, current["status"] == "PROVISIONING")
 
 
 def _new_cluster(name: str, params: Json) -> Json:

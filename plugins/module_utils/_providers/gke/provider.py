@@ -24,6 +24,8 @@ from .view import ZONE_SIZES, accelerator, pool_of
 
 
 class Gke:
+    taints_new_pools = True
+
     def __init__(self, cluster_name: str | None, options: Json) -> None:
         self._options = options
         self._api = GkeApi(cluster_name, options)
@@ -50,7 +52,9 @@ class Gke:
         ca = base64.b64decode(dig(self._cluster, "masterAuth", "clusterCaCertificate", default="")).decode()
         # The DNS endpoint has a certificate from a public authority.
         endpoint = Endpoint(f"https://{hosts[kind]}", self._api.login, None if kind == "dns" else ca)
-        return CloudAccess(self._api.cluster_name, endpoint, frozenset(filter(None, hosts.values())), ca, ".gke.goog")
+        return CloudAccess(
+            self._api.cluster_name, lambda: endpoint, frozenset(filter(None, hosts.values())), ca, ".gke.goog"
+        )
 
     def _sized(self, document: Json) -> Pool:
         return pool_of({**document, ZONE_SIZES: self._compute.zone_sizes(document)})
@@ -119,8 +123,8 @@ class Gke:
             findings += self._compute.quota(wanted, current, rolls=any(s.effect is Effect.ROLLS for s in design.steps))
         return findings
 
-    def pool_deletion(self, name: str) -> Step:
-        return steps.deletion(self._api.pool_path(name))
+    def pool_deletion(self, current: Pool) -> tuple[Step, ...]:
+        return (steps.deletion(self._api.pool_path(current.name)),)
 
     def design_cluster(self, params: Json) -> ClusterDesign:
         self._forget_cluster()

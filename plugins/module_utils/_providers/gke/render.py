@@ -6,16 +6,15 @@ import copy
 import math
 from collections.abc import Sequence
 
-from ..._documents import Json, covers, dig, leaves, put, without_nulls
+from ..._documents import Json, without_nulls
 from ..._findings import Finding, invalid
 from ..._kube.labels import as_text
 from ..._kube.nodes import GKE_NO_PLUGIN, OPERATOR_OPT_OUT
 from ..model import NONE, Pool, PoolSpec
+from ..translate import edit_enum_taints, edit_map, merge_native
 from .machines import ACCELERATORS, accelerator_type, built_in_gpus
 from .settings import DEFAULT_SCOPES, scope_urls, write_settings
-from .view import EFFECTS, NO_DRIVER, ZONE_SIZES, accelerator, driver_mode, pool_of
-
-_API_EFFECTS = {effect: name for name, effect in EFFECTS.items()}
+from .view import NO_DRIVER, ZONE_SIZES, accelerator, driver_mode, pool_of
 
 
 def render(spec: PoolSpec, current: Pool | None, default_zones: Sequence[str], problems: list[Finding]) -> Json:
@@ -28,20 +27,12 @@ def render(spec: PoolSpec, current: Pool | None, default_zones: Sequence[str], p
     _set_autoscaling(document, spec, problems)
     write_settings(document, spec.options, exists=current is not None)
     _set_size(document, spec, current, problems)
-    for path, value in leaves(spec.native):
-        if not _already_holds(document, path, value):
-            put(document, path, copy.deepcopy(value))
+    native = dict(spec.native)
+    # An alias such as 1.33 reads back as a full version.
+    if f"{document.get('version')}.".replace("-", ".").startswith(f"{native.get('version')}.".replace("-", ".")):
+        native.pop("version", None)
+    merge_native(document, native, exists=current is not None)
     return document
-
-
-def _already_holds(document: Json, path: tuple[str, ...], value: object) -> bool:
-    stored = dig(document, *path)
-    if path == ("version",):
-        # An alias such as 1.33 reads back as a full version.
-        return f"{stored}.".replace("-", ".").startswith(f"{value}.".replace("-", "."))
-    if isinstance(stored, str) and isinstance(value, str) and path == ("config", "imageType"):
-        return stored.lower() == value.lower()
-    return covers(stored, value) and (stored is not None or "status" in document)
 
 
 def _new_document(spec: PoolSpec, zones: Sequence[str]) -> Json:
@@ -107,7 +98,7 @@ def _set_driver(document: Json, spec: PoolSpec, current: Pool | None, problems: 
     elif spec.driver and current and current.labels.get(GKE_NO_PLUGIN) == "true":
         # The operator has seen these nodes, and would stay on them beside GKE's plugin.
         labels = {GKE_NO_PLUGIN: None, OPERATOR_OPT_OUT: "false"}
-    _edit_map(document["config"], "labels", {**labels, **spec.labels})
+    edit_map(document["config"], "labels", {**labels, **spec.labels})
 
 
 def _set_sharing(document: Json, spec: PoolSpec, before: Pool) -> None:
@@ -133,15 +124,9 @@ def _set_node(document: Json, spec: PoolSpec, before: Pool) -> None:
         config["imageType"] = f"{spec.os.upper()}_CONTAINERD"
     if spec.zones and spec.zones != before.zones:
         document["locations"] = list(spec.zones)
-    if (taints := spec.taints.applied_to(before.taints)) != before.taints:
-        config["taints"] = [{**taint.as_json(), "effect": _API_EFFECTS[taint.effect]} for taint in taints]
+    edit_enum_taints(config, "taints", spec)
     resource_labels = spec.options.get("resource_labels", {})
-    _edit_map(config, "resourceLabels", {key: v if v is None else as_text(v) for key, v in resource_labels.items()})
-
-
-def _edit_map(config: Json, key: str, edits: Json) -> None:
-    if (edited := without_nulls({**config.get(key, {}), **edits})) != config.get(key, {}):
-        config[key] = edited
+    edit_map(config, "resourceLabels", {key: v if v is None else as_text(v) for key, v in resource_labels.items()})
 
 
 def _set_autoscaling(document: Json, spec: PoolSpec, problems: list[Finding]) -> None:

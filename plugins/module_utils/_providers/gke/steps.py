@@ -6,10 +6,11 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..._documents import Json, differences, dig, merged, without_nulls
+from ..._documents import Json, dig, merged, without_nulls
 from ..._kube.nodes import GKE_NO_PLUGIN
 from ..._kube.taints import GPU_TAINT
 from ..model import Effect, PoolSpec, Step
+from ..translate import changed_paths, option_names, under
 from .settings import SETTINGS
 from .view import ZONE_SIZES, accelerator
 
@@ -99,20 +100,13 @@ _UPDATES = (
 )
 
 
-def _under(path: str, prefix: str) -> bool:
-    return f"{path}.".startswith(f"{prefix}.")
-
-
 def _names(paths: list[str]) -> tuple[str, ...]:
-    def name(path: str) -> str:
-        return next((name for prefix, name in _OPTION_NAMES.items() if _under(path, prefix)), f"native.{path}")
-
-    return tuple(dict.fromkeys(map(name, paths)))
+    return option_names(paths, _OPTION_NAMES)
 
 
 def _changed_paths(current: Json, wanted: Json) -> list[str]:
     before, after = (merged(pool, {"config": {"accelerators": accelerator(pool)}}) for pool in (current, wanted))
-    return [".".join(path) for path in differences(before, after) if path[0] != ZONE_SIZES]
+    return [path for path in changed_paths(before, after) if not under(path, [ZONE_SIZES])]
 
 
 def deletion(pool_path: str, changes: tuple[str, ...] = ("state: absent",), effect: Effect = Effect.EVICTS) -> Step:
@@ -144,7 +138,7 @@ def _gke_adds(taint: Json, gke_taints: bool) -> bool:
 
 def changes(pool_path: str, current: Json, wanted: Json, spec: PoolSpec, *, gke_taints: bool) -> tuple[Step, ...]:
     paths = _changed_paths(current, wanted)
-    covered = {update: [p for p in paths if any(_under(p, prefix) for prefix in update.paths)] for update in _UPDATES}
+    covered = {update: [p for p in paths if under(p, update.paths)] for update in _UPDATES}
     if fixed := [path for path in paths if not any(path in found for found in covered.values())]:
         return deletion(pool_path, _names(fixed), Effect.REPLACES), creation(
             pool_path, wanted, spec, gke_taints=gke_taints
@@ -157,9 +151,10 @@ def changes(pool_path: str, current: Json, wanted: Json, spec: PoolSpec, *, gke_
     steps = []
     for update in updates:
         # The etag keeps us from replacing a set of labels or taints that someone has just added to.
-        guard = {} if update.verb else without_nulls({"etag": current.get("etag")})
-        method, body = "POST" if update.verb else "PUT", {**update.body(wanted), **guard}
-        steps.append(Step(_names(covered[update]), update.effect, method, pool_path + update.verb, body))
+        method, etag = ("POST", None) if update.verb else ("PUT", current.get("etag"))
+        steps.append(
+            Step(_names(covered[update]), update.effect, method, pool_path + update.verb, update.body(wanted), etag)
+        )
     return (*steps, *_resize(pool_path, current.get(ZONE_SIZES) or {}, wanted.get(ZONE_SIZES) or {}))
 
 

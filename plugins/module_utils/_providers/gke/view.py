@@ -5,11 +5,10 @@ from __future__ import annotations
 from ..._catalog import canonical_name
 from ..._documents import Json, dig
 from ..._kube.nodes import GKE_ACCELERATOR, GKE_MANAGED_DRIVER, GKE_NO_PLUGIN, GKE_OS, GKE_POOL
-from ..._kube.taints import Taint
 from ..model import Autoscaling, Pool, Sharing, Status
+from ..translate import taints_from_enums
 from .settings import read_settings
 
-EFFECTS = {"NO_SCHEDULE": "NoSchedule", "PREFER_NO_SCHEDULE": "PreferNoSchedule", "NO_EXECUTE": "NoExecute"}
 NO_DRIVER = "INSTALLATION_DISABLED"
 # Not a field of the API: each zone's target size, which Compute Engine keeps.
 ZONE_SIZES = "zoneSizes"
@@ -64,9 +63,7 @@ def pool_of(document: Json) -> Pool:
         disk_size_gb=config.get("diskSizeGb"),
         disk_type=config.get("diskType"),
         labels=labels,
-        taints=tuple(
-            Taint.of({**taint, "effect": EFFECTS.get(taint["effect"], "")}) for taint in config.get("taints") or []
-        ),
+        taints=taints_from_enums(config.get("taints")),
         options=options,
         wakes_for_pods=not options["queued_provisioning"],
         trouble="; ".join(filter(None, conditions)) or document.get("statusMessage", ""),

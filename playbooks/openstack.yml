@@ -1,0 +1,5 @@
+---
+- name: OpenStack Magnum clusters
+  ansible.builtin.import_playbook: site.yml
+  vars:
+    __gpu_playbook_provider: openstack

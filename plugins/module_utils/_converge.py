@@ -1,0 +1,68 @@
+"""The loop that brings anything at a cloud to its plan: observe, plan, make one write, and look again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol, TypeVar
+
+from ._documents import Json
+from ._errors import GpuReadyError
+from ._findings import Finding
+from ._providers.base import Overtaken, Provider
+from ._providers.model import Effect, Step
+from ._run import Run
+from ._wait import Deadline, attempts
+
+# A cloud may queue a write and go on showing the old state. It may also drop the write without a word.
+_READ_BACK_SECONDS = 120
+
+
+class Plan(Protocol):
+    @property
+    def steps(self) -> tuple[Step, ...]: ...
+
+    @property
+    def busy(self) -> bool: ...
+
+    def diff(self) -> tuple[Json, Json]: ...
+
+
+AnyPlan = TypeVar("AnyPlan", bound=Plan)
+
+
+def converge(cloud: Provider, pool: str | None, observe: Callable[[], AnyPlan], params: Json, run: Run) -> AnyPlan:
+    """Of a pool, or with None of the cluster. The last plan is returned; its steps are those not seen to be done."""
+    subject, deadline = f"pool {pool}" if pool else f"cluster {params['cluster']}", Deadline(params["wait_timeout"])
+    # What is stuck must still be removable.
+    patient = params["wait"] and not run.check_mode and params["state"] == "present"
+    sent: list[Step] = []
+    read_back, failure = deadline, Finding("timed_out", f"{subject} has not settled after {deadline.seconds} s")
+    for _attempt in attempts(deadline):
+        if patient:
+            cloud.settle(pool, deadline, run.progress)
+        plan = observe()
+        if plan.busy and (patient or (sent and params["wait"])):
+            run.progress(f"{subject} is busy")
+            continue
+        if not plan.steps:
+            return plan
+        if plan.steps[0] in sent:
+            changes = ", ".join(plan.steps[0].changes)
+            failure = Finding("change_not_kept", f"the cloud accepted {changes}, but {subject} does not show it")
+            if read_back.passed:
+                break
+            continue
+        if not run.proceed(*plan.diff()):
+            return plan
+        # A replacement runs as planned: once the old pool is gone, its settings cannot be read again.
+        batch = plan.steps if plan.steps[0].effect is Effect.REPLACES else plan.steps[:1]
+        leaves_early = not params["wait"] and batch == plan.steps
+        for step in batch:
+            with suppress(Overtaken):
+                cloud.apply(step, deadline, run.progress, wait=not (leaves_early and step is batch[-1]))
+                if leaves_early and step is batch[-1]:
+                    return plan
+                sent.append(step)
+        read_back = Deadline(_READ_BACK_SECONDS)
+    raise GpuReadyError(failure)

@@ -1,0 +1,165 @@
+"""Magnum's API. openstacksdk logs in and finds it, but knows no node groups, so the calls are our own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..._documents import Json, version_numbers
+from ..._errors import ApiError, GpuReadyError, ignoring, needing
+from ..._findings import Finding, invalid
+from ..._http import Credential, Endpoint, Http, Login, segment
+from ..._input import read_text
+from ..._wait import Deadline, attempts
+from ..base import ClusterMissing, Overtaken, Progress
+from ..model import Step
+
+# 1.10 is the first that can resize to zero.
+_MICROVERSION = {"OpenStack-API-Version": "container-infra 1.10", "Accept": "application/json"}
+_WITH_NODE_SETTINGS = (1, 14)
+
+
+@contextmanager
+def _keystone_errors() -> Iterator[None]:
+    from keystoneauth1 import exceptions
+    from openstack.exceptions import ConfigException
+
+    try:
+        yield
+    except exceptions.ConnectionError as error:
+        raise GpuReadyError(Finding("api_unreachable", f"Keystone: {error}")) from None
+    except (exceptions.Unauthorized, exceptions.Forbidden) as error:
+        raise GpuReadyError(Finding("credentials_rejected", f"Keystone: {error}")) from None
+    except (exceptions.ClientException, ConfigException) as error:
+        fix = "Name an entry of clouds.yaml in openstack.cloud or OS_CLOUD, or set the OS_* variables."
+        raise GpuReadyError(invalid(f"OpenStack cannot be used: {error}", fix)) from None
+
+
+class MagnumApi:
+    def __init__(self, cluster: str | None, options: Json) -> None:
+        if not cluster:
+            raise GpuReadyError(invalid("provider openstack needs cluster"))
+        with needing("openstacksdk"):
+            import openstack.config
+
+        self.cluster_name, cloud = cluster, options.get("cloud")
+        with _keystone_errors():
+            # Given whole, a cloud takes nothing from the environment.
+            alone = {"load_envvars": False, "load_yaml_config": False}
+            settings: Json = {**cloud, **alone} if isinstance(cloud, Mapping) else {"cloud": cloud}
+            self._region = openstack.config.get_cloud_region(**{"api_timeout": 60, **settings})
+            self._session = self._region.get_session()
+        self.auth_host = urlsplit(self._region.config.get("auth", {}).get("auth_url", "")).hostname or ""
+        self.login, self._override, self._tokens = Login(self._token), options.get("endpoint"), 0
+
+    def _token(self) -> Credential:
+        if self._tokens:
+            self._session.invalidate()
+        self._tokens += 1
+        with _keystone_errors():
+            return Credential(self._session.get_token() or "")
+
+    def service(self, label: str, service_type: str, override: str | None = None) -> Http:
+        with _keystone_errors():
+            url = override or self._region.get_session_endpoint(service_type)
+        if not url:
+            raise GpuReadyError(invalid(f"this OpenStack region has no {label}"))
+        verify = self._session.verify
+        ca = read_text("cacert", verify) if isinstance(verify, str) else None
+        url = url.rstrip("/").removesuffix("/v1")
+        # A private cloud's catalog may list plain HTTP, which its owner has then chosen.
+        return Http(label, Endpoint(url, self.login, ca, bool(verify), token_header="X-Auth-Token", plain=not override))
+
+    @cached_property
+    def _http(self) -> Http:
+        return self.service("Magnum API", "container-infra", self._override)
+
+    def call(self, method: str, path: str, body: Any = None, **options: Any) -> Json:
+        return self._http.json(method, f"/v1{path}", body, headers=_MICROVERSION, **options)
+
+    def find(self, path: str) -> Json | None:
+        with ignoring(404):
+            return self.call("GET", path)
+        return None
+
+    def listed(self, path: str) -> Iterator[Json]:
+        marker = None
+        while True:
+            page = self.call("GET", path, query={"marker": marker})
+            items = page[path.rpartition("/")[2]]
+            yield from items
+            if not (page.get("next") and items):
+                return
+            marker = items[-1]["uuid"]
+
+    @cached_property
+    def stores_node_settings(self) -> bool:
+        newest = self._http.json("GET", "/")["versions"][0]["max_version"]
+        return version_numbers(newest) >= _WITH_NODE_SETTINGS
+
+    def read_cluster(self) -> Json:
+        try:
+            cluster = self.find(f"/clusters/{segment(self.cluster_name)}")
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            raise GpuReadyError(invalid(f"several clusters are named {self.cluster_name}", "Give its UUID.")) from None
+        if cluster is None:
+            raise ClusterMissing(Finding("cluster_not_found", f"the project has no cluster {self.cluster_name}"))
+        return cluster
+
+    def settle(self, deadline: Deadline, progress: Progress) -> None:
+        """Magnum has no "busy" answer: it accepts a write during another and then drops it."""
+        for _attempt in attempts(deadline):
+            try:
+                status = self.read_cluster()["status"] or "CREATE_IN_PROGRESS"
+            except ClusterMissing:
+                return
+            if not status.endswith("_IN_PROGRESS"):
+                return
+            progress(f"cluster {self.cluster_name} is {status}")
+        evidence = f"cluster {self.cluster_name} is still {status} after {deadline.seconds} s"
+        raise GpuReadyError(
+            Finding("timed_out", evidence, fix="A GPU shortage can look like this. Ask the cloud, or wait.")
+        )
+
+    def apply(self, step: Step, deadline: Deadline, progress: Progress, *, wait: bool) -> None:
+        if step.method != "DELETE":
+            self.settle(deadline, progress)
+        if step.path == "/clusters":
+            return self._create_cluster(step)
+        try:
+            self.call(step.method, step.path, step.body)
+        except ApiError as error:
+            if (error.status == 409 and "already exists" in error.message) or (error.status, step.method) == (
+                404,
+                "DELETE",
+            ):
+                raise Overtaken(*error.findings) from None
+            raise
+        if step.method == "DELETE" and wait:
+            self._await_removal(step.path, deadline, progress)
+        return None
+
+    def _create_cluster(self, step: Step) -> None:
+        """Names need not be unique, so this is never sent twice. If its reply is lost, reading shows the outcome."""
+        try:
+            self.call(step.method, step.path, step.body, patience=0)
+        except GpuReadyError as error:
+            if isinstance(error, ApiError) and error.status < 500:
+                raise
+
+    def _await_removal(self, path: str, deadline: Deadline, progress: Progress) -> None:
+        for attempt in attempts(deadline):
+            if (item := self.find(path)) is None:
+                return
+            # At first, this can still be the outcome of an earlier try.
+            if item["status"] == "DELETE_FAILED" and attempt > 10:
+                raise GpuReadyError(
+                    Finding("operation_failed", f"deleting {item['name']}: {item.get('status_reason')}")
+                )
+            progress(f"{item['name']} is {item['status']}")
+        raise GpuReadyError(Finding("timed_out", f"the deletion has not ended after {deadline.seconds} s"))

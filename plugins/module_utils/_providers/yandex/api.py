@@ -1,0 +1,101 @@
+"""The REST API of Yandex Managed Service for Kubernetes: lists, operations, and what its errors mean."""
+
+from __future__ import annotations
+
+import os
+import re
+import uuid
+from collections.abc import Iterator
+
+from ..._documents import Json, dig
+from ..._errors import ApiError, GpuReadyError, ignoring
+from ..._findings import Finding, invalid
+from ..._http import Endpoint, Http, segment
+from ..._wait import Deadline, attempts
+from ..base import ClusterMissing, Overtaken, Progress
+from ..model import Step
+from .auth import yandex_login
+
+BASE = "/managed-kubernetes/v1"
+NAME = re.compile(r"[a-z][-a-z0-9]{1,61}[a-z0-9]")
+_ID = re.compile(r"[a-z0-9]{20}")
+_CAUSES = {
+    "quota_exceeded": re.compile(r"quota|limit .* exceeded", re.I),
+    "out_of_stock": re.compile(r"not enough resources|resource allocation is restricted", re.I),
+}
+
+
+def _finding(text: str, otherwise: str) -> Finding:
+    return Finding(next((cause for cause, form in _CAUSES.items() if form.search(text)), otherwise), text)
+
+
+class YandexApi:
+    def __init__(self, cluster: str | None, options: Json) -> None:
+        self.cluster_name = (cluster or "").lower()
+        self.folder: str = options.get("folder_id") or os.environ.get("YC_FOLDER_ID", "")
+        # The name goes into a filter expression, so it must be no more than a name.
+        if not NAME.fullmatch(self.cluster_name):
+            raise GpuReadyError(invalid("provider yandex needs cluster: an id, or 3 to 63 letters, digits and hyphens"))
+        if not (self.folder or _ID.fullmatch(self.cluster_name)):
+            raise GpuReadyError(invalid("provider yandex needs yandex.folder_id to find a cluster by its name"))
+        self.login = yandex_login(options)
+        self._http = Http(
+            "Yandex API", Endpoint(options.get("endpoint") or "https://mks.api.cloud.yandex.net", self.login)
+        )
+        operations = options.get("operation_endpoint") or "https://operation.api.cloud.yandex.net"
+        self._operations = Http("Yandex operation API", Endpoint(operations, self.login))
+
+    def listed(self, path: str, **query: str) -> Iterator[Json]:
+        token = None
+        while True:
+            page = self._http.json("GET", BASE + path, query={**query, "pageSize": 1000, "pageToken": token})
+            yield from page.get(path.rpartition("/")[2], [])
+            if not (token := page.get("nextPageToken")):
+                return
+
+    def named(self, kind: str, folder: str, name: str) -> Json | None:
+        return next(self.listed(f"/{kind}", folderId=folder, filter=f'name="{name}"'), None)
+
+    def read_cluster(self) -> Json:
+        if self.folder and (found := self.named("clusters", self.folder, self.cluster_name)):
+            return found
+        if _ID.fullmatch(self.cluster_name):
+            with ignoring(400, 404):
+                return self._http.json("GET", f"{BASE}/clusters/{self.cluster_name}")
+        raise ClusterMissing(
+            Finding("cluster_not_found", f"there is no cluster {self.cluster_name} in {self.folder or 'reach'}")
+        )
+
+    def settle(self, path: str, deadline: Deadline, progress: Progress) -> None:
+        with ignoring(403, 404):
+            for operation in [each for each in self.listed(f"{path}/operations") if not each.get("done")]:
+                self._finish(operation, deadline, progress)
+
+    def apply(self, step: Step, deadline: Deadline, progress: Progress, *, wait: bool) -> None:
+        if step.method != "POST":
+            self.settle(step.path, deadline, progress)
+        # With this, a write that is sent again after a lost reply returns its first operation.
+        headers = {"Idempotency-Key": str(uuid.uuid4())}
+        try:
+            operation = self._http.json(step.method, BASE + step.path, step.body, headers=headers)
+        except ApiError as error:
+            if error.status == 409 or (error.status, step.method) == (404, "DELETE"):
+                raise Overtaken(*error.findings) from None
+            raise GpuReadyError(_finding(error.findings[0].evidence, error.findings[0].cause)) from None
+        if wait:
+            self._finish(operation, deadline, progress)
+
+    def _finish(self, operation: Json, deadline: Deadline, progress: Progress) -> None:
+        label = operation.get("description", "operation").lower()
+        for _attempt in attempts(deadline):
+            operation = self._operations.json("GET", f"/operations/{segment(operation['id'])}")
+            if "error" in operation:
+                raise GpuReadyError(
+                    _finding(f"{label} failed: {dig(operation, 'error', 'message')}", "operation_failed")
+                )
+            if operation.get("done"):
+                return
+            progress(label)
+        raise GpuReadyError(
+            Finding("timed_out", f"{label} ({operation['id']}) has not ended after {deadline.seconds} s")
+        )

@@ -1,0 +1,69 @@
+"""Yandex IAM tokens: given, or exchanged for a service account's key."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from ..._documents import Json
+from ..._errors import ApiError, GpuReadyError, needing
+from ..._findings import Finding, invalid
+from ..._http import Credential, Endpoint, Http, Login
+from ..._input import read_text
+
+_IAM = "https://iam.api.cloud.yandex.net"
+_TOKENS = "/iam/v1/tokens"
+_VARIABLES = {"iam_token": "YC_TOKEN", "service_account_file": "YC_SERVICE_ACCOUNT_KEY_FILE"}
+
+
+def yandex_login(options: Json) -> Login:
+    given = {name: options[name] for name in (*_VARIABLES, "service_account_contents") if options.get(name)}
+    given = given or {name: os.environ.get(variable, "").strip() for name, variable in _VARIABLES.items()}
+    if token := given.get("iam_token"):
+        return Login(lambda: Credential(token))
+    key = given.get("service_account_contents")
+    if key_file := given.get("service_account_file"):
+        key = read_text("yandex.service_account_file", key_file)
+    if not key:
+        fix = "Give yandex.service_account_file or yandex.iam_token, or set YC_SERVICE_ACCOUNT_KEY_FILE or YC_TOKEN."
+        raise GpuReadyError(invalid("provider yandex has no credential", fix))
+    iam = Http("Yandex IAM API", Endpoint(options.get("iam_endpoint") or _IAM, Login(Credential)))
+    return Login(lambda: _exchange(iam, key))
+
+
+def _exchange(iam: Http, key: Any) -> Credential:
+    try:
+        return Credential(iam.json("POST", _TOKENS, {"jwt": _signed_request(key)})["iamToken"])
+    except ApiError as error:
+        if error.status >= 500:
+            raise
+        raise GpuReadyError(Finding("credentials_rejected", f"Yandex gave no token: {error.message}")) from None
+
+
+def _encoded(data: bytes) -> bytes:
+    return base64.urlsafe_b64encode(data).rstrip(b"=")
+
+
+def _signed_request(key: Any) -> str:
+    with needing("cryptography"):
+        from cryptography.hazmat.primitives import hashes, serialization
+        from cryptography.hazmat.primitives.asymmetric import padding
+
+    now = int(time.time())
+    try:
+        info = key if isinstance(key, Mapping) else json.loads(key)
+        header = {"alg": "PS256", "typ": "JWT", "kid": info["id"]}
+        claims = {"iss": info["service_account_id"], "aud": _IAM + _TOKENS, "iat": now, "exp": now + 3600}
+        signer: Any = serialization.load_pem_private_key(info["private_key"].encode(), None)
+        message = b".".join(_encoded(json.dumps(part).encode()) for part in (header, claims))
+        signature = signer.sign(
+            message, padding.PSS(padding.MGF1(hashes.SHA256()), hashes.SHA256.digest_size), hashes.SHA256()
+        )
+    except (AttributeError, KeyError, TypeError, ValueError):
+        fix = "Use the authorized key file as `yc iam key create` wrote it."
+        raise GpuReadyError(invalid("the service account key is not a whole JSON key", fix)) from None
+    return (message + b"." + _encoded(signature)).decode()

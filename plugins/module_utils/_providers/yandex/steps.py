@@ -1,0 +1,70 @@
+"""The calls that turn one Yandex node group into another."""
+
+from __future__ import annotations
+
+from ..._documents import Json, dig, put
+from ..model import Effect, Step
+from ..translate import changed_paths, option_names, under
+
+_OPTION_NAMES = {
+    "scalePolicy.fixedScale": "node_count",
+    "scalePolicy": "autoscaling",
+    "nodeLabels": "labels",
+    "nodeTaints": "taints",
+    "allocationPolicy": "zones",
+    "deployPolicy.maxExpansion": "yandex_options.max_expansion",
+    "deployPolicy.maxUnavailable": "yandex_options.max_unavailable",
+    "nodeTemplate.platformId": "machine_type",
+    "nodeTemplate.resourcesSpec.gpus": "gpus_per_node",
+    "nodeTemplate.resourcesSpec.cores": "yandex_options.cores",
+    "nodeTemplate.resourcesSpec.memory": "yandex_options.memory_gb",
+    "nodeTemplate.bootDiskSpec.diskSize": "disk_size_gb",
+    "nodeTemplate.bootDiskSpec.diskTypeId": "disk_type",
+    "nodeTemplate.schedulingPolicy": "spot",
+    "nodeTemplate.gpuSettings.gpuEnvironment": "driver",
+    "nodeTemplate.gpuSettings.gpuClusterId": "yandex_options.gpu_cluster_id",
+    "nodeTemplate.networkInterfaceSpecs": "the network in yandex_options",
+}
+# Anything else may recreate the nodes. A change of taints deletes them all first.
+_IN_PLACE = ("scalePolicy", "nodeLabels", "labels", "description", "deployPolicy", "maintenancePolicy")
+_FIXED = ("nodeTemplate.gpuSettings", "clusterId", "name")
+_MAPS = ("nodeLabels", "labels", "nodeTemplate.labels", "nodeTemplate.metadata")
+_OUTPUT_ONLY = ("id", "createdAt", "status", "instanceGroupId", "nodeVersion", "versionInfo")
+
+
+def deletion(group: Json, changes: tuple[str, ...] = ("state: absent",), effect: Effect = Effect.EVICTS) -> Step:
+    return Step(changes, effect, "DELETE", f"/nodeGroups/{group['id']}")
+
+
+def creation(group: Json) -> Step:
+    body = {key: value for key, value in group.items() if key not in _OUTPUT_ONLY}
+    # The deprecated address field is echoed, and excludes the interface list in a request.
+    body["nodeTemplate"] = {key: value for key, value in body["nodeTemplate"].items() if key != "v4AddressSpec"}
+    return Step(("a new pool",), Effect.NONE, "POST", "/nodeGroups", body)
+
+
+def changes(before: Json, after: Json) -> tuple[Step, ...]:
+    paths = changed_paths(before, after)
+    fixed = [path for path in paths if under(path, _FIXED)]
+    if set(before["scalePolicy"]) != set(after["scalePolicy"]):
+        fixed.append("scalePolicy")
+    if fixed:
+        return deletion(before, option_names(fixed, _OPTION_NAMES), Effect.REPLACES), creation(after)
+    sizes = [int(dig(group, "scalePolicy", "fixedScale", "size", default=0)) for group in (before, after)]
+    gentle = [path for path in paths if under(path, _IN_PLACE)]
+    batches = (
+        (gentle, Effect.EVICTS if sizes[1] < sizes[0] else Effect.NONE),
+        # Together, so that the nodes are recreated once.
+        ([path for path in paths if path not in gentle], Effect.ROLLS),
+    )
+    return tuple(_update(after, found, effect) for found, effect in batches if found)
+
+
+def _update(group: Json, paths: list[str], effect: Effect) -> Step:
+    # Without a mask, all that is not sent returns to its default.
+    mask = list(dict.fromkeys(under(path, _MAPS) or path for path in paths))
+    body: Json = {"updateMask": ",".join(mask)}
+    for path in (tuple(dotted.split(".")) for dotted in mask):
+        if (value := dig(group, *path)) is not None:
+            put(body, path, value)
+    return Step(option_names(paths, _OPTION_NAMES), effect, "PATCH", f"/nodeGroups/{group['id']}", body)

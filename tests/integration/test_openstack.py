@@ -1,0 +1,185 @@
+"""Against real Keystone and Magnum."""
+
+import json
+
+import pytest
+
+from tests.lab.openstack.cloud import PASSWORD
+from tests.lab.programs import until
+
+T4 = {"gpu_type": "t4"}
+TEMPLATE = {"template": "kubernetes-v1.33.7"}
+L40S = {"machine_type": "c3-gpu.c24r96g1"}
+
+
+def group(cloud, name="gpu"):
+    return cloud.server.call("GET", f"/clusters/{cloud.server.cluster_name}/nodegroups/{name}")
+
+
+def taints(cloud, node):
+    return [taint["key"] for taint in cloud.lab.api.get("nodes", node)["spec"].get("taints", [])]
+
+
+def test_catalysts_all_gpu_cluster_is_proven_untainted_and_emptied(magnum):
+    cloud = magnum(catalyst=True)
+    settings = {
+        **L40S,
+        "openstack_options": {**TEMPLATE, "master_count": 3, "node_count": 2, "labels": {"boot_volume_size": 100}},
+    }
+    made = cloud.cluster(**settings)["cluster_info"]
+    assert (made["status"], made["health"], made["node_count"]) == ("running", "HEALTHY", 2)
+    assert group(cloud, "default-worker")["labels"] == {"kube_tag": "v1.33.7", "boot_volume_size": "100"}
+    assert not cloud.cluster(**settings)["changed"] and len(cloud.server.writes) == 1
+
+    added = cloud.pool(gpu_type="L40S")
+    assert "no worker without GPUs" in added["findings"][0]["evidence"] and taints(cloud, "gpu-0") == []
+    assert cloud.driver()["release"]["chart_version"] == "v24.6.2" and cloud.smoke()["summary"]["passed"] == 3
+    policy = cloud.lab.api.get("clusterpolicies", "cluster-policy")["spec"]
+    assert not policy["driver"]["enabled"] and not policy["toolkit"]["enabled"]
+
+    assert (
+        cloud.pool(name="default-worker", state="absent")["changed"]
+        and group(cloud, "default-worker")["node_count"] == 0
+    )
+    assert not cloud.pool(name="default-worker", state="absent")["changed"]
+
+
+def test_catalysts_limits_hold_only_on_catalyst(magnum):
+    cloud = magnum(catalyst=True)
+    assert (
+        "has no GPU driver" in cloud.cluster.fails(**L40S, openstack_options={"template": "kubernetes-v1.33.2"})["msg"]
+    )
+    cloud.cluster(openstack_options={"template": "kubernetes-v1.33.6"})
+    assert "Use v1.33.7" in cloud.pool.fails(**L40S)["msg"] and len(cloud.server.writes) == 1
+    assert cloud.pool(**L40S, openstack={"cloud": cloud.server.login()}, check=True)["pool"]["driver"] == "operator"
+
+
+def test_the_early_404_and_stale_reads_repeat_no_write_and_twins_are_an_error(magnum):
+    cloud = magnum()
+    server = cloud.server
+    server.delay_queue(1)
+    cloud.cluster(openstack_options=TEMPLATE)
+    log = (server.folder / "magnum.log").read_text().rpartition('"POST /v1/clusters HTTP')[2]
+    assert f'/clusters/{server.cluster_name} HTTP/1.1" 404' in log and server.writes == [("POST", "/v1/clusters")]
+
+    assert cloud.pool(**T4)["pool"]["status"] == "running"
+    assert cloud.pool(node_count=2)["pool"]["status"] == "running" and len(server.writes) == 3
+
+    name = server.cluster_name
+    server.reset()
+    twin = server.call("POST", "/clusters", {"name": name, "cluster_template_id": TEMPLATE["template"]})
+    until(lambda: server.call("GET", f"/clusters/{twin['uuid']}"), "the twin")
+    assert "several clusters" in cloud.pool.fails(**T4)["msg"]
+
+
+def test_a_write_during_a_creation_waits_instead_of_being_dropped(openstack):
+    openstack.server.operation_seconds = 2
+    openstack.pool(**T4, wait=False)
+    until(lambda: (group(openstack) or {}).get("status") == "CREATE_IN_PROGRESS", "the creation")
+    assert openstack.pool(node_count=2, labels={"team": "ml"})["pool"]["status"] == "running"
+    assert (group(openstack)["node_count"], group(openstack)["node_labels"]) == (2, {"team": "ml"})
+
+
+def test_a_failed_group_is_reported_until_it_is_removed(openstack):
+    openstack.server.no_hosts = True
+    for options in (T4, {"node_count": 2}):
+        result = openstack.pool.fails(**options)
+        assert result.causes == ["pool_in_error"] and "No valid host" in result["msg"]
+    openstack.server.no_hosts = False
+    assert openstack.pool(state="absent")["changed"] and openstack.pool(**T4)["created"]
+
+
+def test_a_stuck_group_can_be_removed(openstack):
+    openstack.server.operation_seconds = 600
+    assert openstack.pool.fails(**T4, wait_timeout=2).causes == ["timed_out"]
+    assert openstack.pool(state="absent")["changed"] and group(openstack) is None
+
+
+def test_a_colleague_without_certificates_is_told_to_bring_a_kubeconfig(openstack):
+    colleague = {"openstack": {"cloud": openstack.server.login("colleague")}}
+    assert openstack.pool(**T4, **colleague)["created"]
+    refusal = openstack.driver.fails(**colleague)
+    assert refusal.causes == ["permission_denied"] and "kubeconfig" in refusal["msg"]
+    assert len(openstack.driver(**colleague, kubeconfig=openstack.lab.plane.kubeconfig)["nodes"]) == 1
+
+
+def test_taints_and_labels_are_seen_on_the_nodes_not_in_the_echo(openstack):
+    options = {
+        **T4,
+        "taints": ["dedicated=ml:NoSchedule"],
+        "labels": {"team": "ml"},
+        "openstack_options": {"labels": {"fast": True}},
+    }
+    assert "Run again whenever nodes have joined" in json.dumps(openstack.pool(**options)["findings"])
+    assert taints(openstack, "gpu-0") == ["dedicated"] and group(openstack)["labels"]["kube_tag"] == "v1.33.7"
+    assert not openstack.pool(**options)["changed"]
+
+    openstack.server.call(
+        "POST", f"/clusters/{openstack.server.cluster_name}/actions/resize", {"node_count": 2, "nodegroup": "gpu"}
+    )
+    until(
+        lambda: openstack.lab.api.get("nodes", "gpu-1") and group(openstack)["status"] == "UPDATE_COMPLETE",
+        "the new node",
+    )
+    assert openstack.pool(check=True)["pending"] and taints(openstack, "gpu-1") == []
+    assert openstack.pool()["changed"] and taints(openstack, "gpu-1") == ["dedicated"]
+    assert openstack.pool(taints=["dedicated-"])["changed"] and taints(openstack, "gpu-0") == []
+
+
+@pytest.mark.parametrize("label", ["node.cluster.x-k8s.io/nodegroup", "magnum.openstack.org/nodegroup"])
+def test_finds_the_node_group_label_that_the_cluster_driver_uses(magnum, label):
+    cloud = magnum()
+    cloud.server.node_label = label
+    cloud.cluster(openstack_options=TEMPLATE)
+    assert cloud.pool(**T4, check=True)["pool"]["node_selector"] == {label: "gpu"}
+
+
+def test_autoscaling_bounds_move_past_the_count(magnum):
+    cloud = magnum()
+    cloud.cluster(openstack_options={**TEMPLATE, "labels": {"auto_scaling_enabled": True}})
+    assert "give autoscaling" in cloud.pool.fails(**T4)["msg"]
+    assert cloud.pool(**T4, autoscaling={"max": 2})["pool"]["autoscaling"]["min"] == 1
+    pool = cloud.pool(autoscaling={"min": 3, "max": 5})["pool"]
+    assert (pool["autoscaling"]["min"], pool["autoscaling"]["max"], pool["node_count"]) == (3, 5, 3)
+    assert not cloud.pool(node_count=4, autoscaling={"min": 3, "max": 5})["changed"]
+
+
+def test_refusals_come_before_any_write(openstack):
+    cases = [
+        ({"machine_type": "nonesuch"}, "no flavor nonesuch"),
+        ({"machine_type": "net.fast"}, "shows no GPU"),
+        ({"machine_type": "g1.large", "gpus_per_node": 1}, "carries 2 x t4"),
+        ({"gpu_type": "h100"}, "Give machine_type"),
+        ({**T4, "spot": True}, "no setting for spot"),
+        ({**T4, "autoscaling": {"max": 3}}, "auto_scaling_enabled"),
+        ({**T4, "name": "gpu.pool"}, "letters, digits and hyphens"),
+        ({**T4, "gke_options": {"gvnic": True}}, "provider is openstack"),
+        (
+            {"name": "default-worker", "machine_type": "g1.small", "allow_replace": True, "allow_disruption": True},
+            "default worker group cannot change",
+        ),
+    ]
+    for options, words in cases:
+        assert words in openstack.pool.fails(**options)["msg"]
+    assert len(openstack.server.writes) == 1
+
+
+def test_logins(openstack, tmp_path):
+    login = openstack.server.login()
+    (tmp_path / "clouds.yaml").write_text(json.dumps({"clouds": {"mine": login}}))
+    from_file = {"OS_CLIENT_CONFIG_FILE": str(tmp_path / "clouds.yaml")}
+    ways = [
+        {"openstack": {"cloud": "mine"}, "env": from_file},
+        {"openstack": None, "env": {**from_file, "OS_CLOUD": "mine"}},
+        {"openstack": None, "env": {f"OS_{name.upper()}": value for name, value in login["auth"].items()}},
+    ]
+    for way in ways:
+        assert openstack.cluster(**way)["cluster_info"]["status"] == "running"
+    assert PASSWORD not in json.dumps(openstack.cluster())
+
+    wrong = openstack.cluster.fails(
+        openstack={"cloud": {**login, "auth": {**login["auth"], "password": "wrong-password"}}}
+    )
+    assert wrong.causes == ["credentials_rejected"] and "wrong-password" not in json.dumps(wrong)
+    assert "clouds.yaml" in openstack.cluster.fails(openstack=None)["msg"]
+    assert openstack.cluster.fails(without=["openstack"]).causes == ["missing_dependency"]

@@ -1,0 +1,142 @@
+import json
+
+import pytest
+
+from tests.lab.web import HangUp
+
+V100 = {"gpu_type": "v100"}
+GB = 1024**3
+
+
+@pytest.mark.parametrize(
+    ("options", "platform", "shape"),
+    [
+        ({"gpu_type": "V100", "gpus_per_node": 2}, "gpu-standard-v2", (2, 16, 96)),
+        ({"machine_type": "gpu-standard-v1"}, "gpu-standard-v1", (1, 8, 96)),
+        ({"gpu_type": "a100", "gpus_per_node": "8"}, "gpu-standard-v3", (8, 224, 952)),
+        ({"gpu_type": "gen2", "gpus_per_node": 8}, "gpu-standard-v3i", (8, 180, 1440)),
+        ({"gpu_type": "t4", "yandex_options": {"cores": 16}}, "standard-v3-t4", (1, 16, 64)),
+    ],
+)
+def test_the_shape_follows_from_the_gpu(yandex, options, platform, shape):
+    yandex.pool(**options)
+    template = yandex.server.group("gpu")["nodeTemplate"]
+    resources = template["resourcesSpec"]
+    assert (
+        template["platformId"] == platform
+        and (int(resources["gpus"]), int(resources["cores"]), int(resources["memory"]) / GB) == shape
+    )
+    assert not yandex.pool(**options)["changed"]
+
+
+def test_a_new_pool_joins_the_other_nodes_network_and_gets_the_default_taint(yandex):
+    pool = yandex.pool(**V100, spot=True, yandex_options={"gpu_cluster_id": "fv4-cluster", "public_ip": True})["pool"]
+    assert (pool["options"]["subnet_ids"], pool["options"]["security_group_ids"]) == (["e9b-nodes"], ["enp-nodes"])
+    assert pool["spot"] and pool["options"]["public_ip"] and pool["taints"] == ["nvidia.com/gpu=present:NoSchedule"]
+    assert yandex.pool(**V100, name="open", taints=["nvidia.com/gpu-"])["pool"]["taints"] == []
+
+
+def test_updates_are_masked_and_only_rolling_ones_need_consent(yandex):
+    yandex.pool(**V100, spot=True, labels={"old": "x", "keep": "y"})
+    assert yandex.pool(node_count=0, labels={"old": None})["pool"]["labels"] == {"keep": "y"}
+    yandex.pool(node_count=1)
+    assert "taints restarts every node" in yandex.pool.fails(taints=["a:NoSchedule"])["msg"]
+    pool = yandex.pool(taints=["a:NoSchedule"], spot=False, gpus_per_node=2, allow_disruption=True)["pool"]
+    assert (len(pool["taints"]), pool["spot"], pool["options"]["cores"], pool["disk_size_gb"]) == (2, False, 16, 128)
+    masks = [set(body["updateMask"].split(",")) for _method, _path, body in yandex.server.writes[1:]]
+    assert masks[0] == {"scalePolicy.fixedScale.size", "nodeLabels"} and len(masks) == 3 and "nodeTaints" in masks[2]
+
+
+def test_autoscaling_limits_change_in_place(yandex):
+    yandex.pool(**V100, autoscaling={"max": 2})
+    assert yandex.pool(autoscaling={"min": 2, "max": 4})["pool"]["autoscaling"] == {
+        "min": 2,
+        "max": 4,
+        "per_zone": False,
+    }
+    assert not yandex.pool(node_count=3)["changed"]
+    assert (
+        "one zone"
+        in yandex.pool.fails(**V100, name="wide", autoscaling={"max": 2}, zones=["ru-central1-a", "ru-central1-b"])[
+            "msg"
+        ]
+    )
+
+
+def test_a_driverless_pool_gets_the_operator_and_its_neighbour_keeps_its_own_plugin(yandex):
+    # This lab cluster limits system-critical pods as GKE does; Yandex does not.
+    yandex.lab.api.create("namespaces", {"metadata": {"name": "gpu-operator"}})
+    quota = yandex.lab.api.get("resourcequotas", "gcp-critical-pods", "kube-system")["spec"]
+    yandex.lab.api.create(
+        "resourcequotas", {"metadata": {"name": "critical", "namespace": "gpu-operator"}, "spec": quota}
+    )
+    yandex.pool(**V100)
+    yandex.pool(name="bare", gpu_type="a100", driver="operator")
+    assert yandex.driver()["owners"] == {"gpu": "managed", "bare": "operator"}
+    assert yandex.smoke()["summary"]["passed"] == 2 and [
+        len(each) for each in yandex.lab.device_plugins().values()
+    ] == [1, 1]
+
+
+def test_a_lost_reply_makes_one_group_and_failures_are_told_apart(yandex):
+    def lose(method, _path):
+        if method == "POST":
+            raise HangUp
+
+    yandex.server.faults_after.append(lose)
+    assert yandex.pool(**V100)["created"] and len(yandex.server.writes) == len(yandex.server.operations) == 1
+    yandex.server.gpu_quota = 1
+    assert yandex.pool.fails(node_count=2).causes == ["quota_exceeded"]
+    yandex.server.no_hosts = True
+    assert yandex.pool.fails(**V100, name="more").causes == ["out_of_stock"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"native": {"nodeTemplate": {"platfromId": "x"}}}, "platfromId"),
+        ({"native": {"nodeTemplate": {"gpuSettings": {"gpuEnvironment": "CUDA"}}}}, "enum"),
+        ({"disk_type": "floppy"}, "diskTypeId does not match"),
+        ({"mig": "1g.5gb"}, "no setting for mig"),
+        ({"gpus_per_node": 3}, "no shape"),
+        ({"driver_version": "570.124.06"}, "driver: operator"),
+        ({"cluster": 'x" or name="y'}, "letters, digits and hyphens"),
+    ],
+)
+def test_what_the_sdk_or_the_collection_rejects_makes_nothing(yandex, options, words):
+    assert words in yandex.pool.fails(**V100, **options)["msg"] and yandex.server.writes == []
+
+
+def test_a_name_that_another_cluster_has_is_refused(yandex):
+    yandex.server.add_cpu_group(yandex.server.add_cluster("other"), "gpu")
+    assert "unique in a folder" in yandex.pool.fails(**V100)["msg"]
+
+
+def test_a_key_is_exchanged_and_renewed_and_a_cluster_is_found_by_id(yandex):
+    server = yandex.server
+    key = json.loads(server.key_file.read_text())
+    server.faults_after.append(lambda method, _path: method == "POST" and server.valid_tokens.clear())
+    result = yandex.pool(
+        **V100, cluster=yandex.state.id, yandex={**server.options(service_account_contents=key), "folder_id": ""}
+    )
+    assert result["created"] and "PRIVATE KEY" not in json.dumps(result)
+    environment = {"YC_SERVICE_ACCOUNT_KEY_FILE": str(server.key_file)}
+    assert not yandex.pool(yandex=server.options(iam_token=""), env=environment)["changed"]
+    assert yandex.pool.fails().causes == ["credentials_rejected"]
+    assert "no credential" in yandex.pool.fails(yandex=server.options(iam_token=""))["msg"]
+    assert yandex.pool.fails(
+        yandex=server.options(service_account_contents={**key, "service_account_id": "other"})
+    ).causes == ["credentials_rejected"]
+
+
+def test_makes_and_deletes_a_cluster(yandex):
+    assert len(yandex.cluster.fails(cluster="new").causes) == 3
+    options = {
+        "cluster": "new",
+        "yandex_options": {"network_id": "enp1", "zone": "ru-central1-a", "service_account_id": "aje1"},
+    }
+    assert yandex.cluster(**options)["cluster_info"]["status"] == "running" and not yandex.cluster(**options)["changed"]
+    assert (
+        yandex.cluster(cluster="new", state="absent")["changed"]
+        and not yandex.cluster(cluster="new", state="absent")["changed"]
+    )

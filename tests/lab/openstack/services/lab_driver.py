@@ -1,0 +1,70 @@
+"""A Magnum cluster driver that has the lab make the nodes. Like the real ones, it ignores node labels and taints."""
+
+import os
+
+import requests
+from magnum.common.x509 import operations
+from magnum.conductor.handlers.common import cert_manager
+from magnum.drivers.common import driver
+
+
+def ask_lab(question, **facts):
+    return requests.post(f"{os.environ['LAB_URL']}/driver/{question}", json=facts, timeout=60).json()
+
+
+def mark(group, verb):
+    group.status = f"{verb}_IN_PROGRESS"
+    group.save()
+
+
+class LabDriver(driver.Driver):
+    provides = ({"server_type": "vm", "os": "ubuntu", "coe": "kubernetes"},)
+
+    def create_cluster(self, context, cluster, _timeout):
+        authority = cert_manager.get_cluster_ca_certificate(cluster, context)
+        key = operations.decrypt_key(authority.get_private_key(), authority.get_private_key_passphrase())
+        ask_lab("authority", certificate=authority.get_certificate(), key=key.decode())
+        for group in cluster.nodegroups:
+            mark(group, "CREATE")
+
+    def delete_cluster(self, _context, cluster):
+        for group in cluster.nodegroups:
+            mark(group, "DELETE")
+
+    def create_nodegroup(self, _context, _cluster, group):
+        mark(group, "CREATE")
+
+    def update_nodegroup(self, _context, _cluster, group):
+        mark(group, "UPDATE")
+
+    def delete_nodegroup(self, _context, _cluster, group):
+        mark(group, "DELETE")
+
+    def resize_cluster(self, _context, _cluster, _manager, _count, _victims, nodegroup=None):
+        mark(nodegroup, "UPDATE")
+
+    def update_cluster_status(self, _context, cluster, use_admin_ctx=False):
+        outcomes = {self._advance(cluster, group) for group in cluster.nodegroups if group.status.endswith("PROGRESS")}
+        if outcomes and "IN_PROGRESS" not in outcomes:
+            cluster.status = cluster.status.partition("_")[0] + ("_FAILED" if "FAILED" in outcomes else "_COMPLETE")
+            cluster.api_address, cluster.coe_version = ask_lab("address"), cluster.labels["kube_tag"]
+            cluster.health_status = "HEALTHY"
+            cluster.save()
+
+    @staticmethod
+    def _advance(cluster, group):
+        verb = group.status.partition("_")[0]
+        count = 0 if verb == "DELETE" or group.role == "master" else group.node_count
+        outcome = ask_lab("nodes", cluster=cluster.name, group=group.name, flavor=group.flavor_id, count=count)
+        if verb == "DELETE" and outcome == "COMPLETE" and not group.is_default:
+            group.destroy()
+        elif outcome != "IN_PROGRESS":
+            group.status = f"{verb}_{outcome}"
+            group.status_reason = "No valid host was found." if outcome == "FAILED" else None
+            group.save()
+        return outcome
+
+    def _not_offered(self, *_arguments, **_options):
+        raise NotImplementedError
+
+    update_cluster = upgrade_cluster = create_federation = update_federation = delete_federation = _not_offered

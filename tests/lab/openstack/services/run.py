@@ -1,0 +1,95 @@
+"""`run.py keystone|magnum FOLDER PORT`: the real service on SQLite, in the environment that holds it."""
+
+import socketserver
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from wsgiref import simple_server
+
+NAME, FOLDER, PORT = sys.argv[1:]
+del sys.argv[1:]
+
+
+def keystone_app():
+    from keystone import server
+
+    server.configure(config_files=[f"{FOLDER}/keystone.conf"])
+    from keystone.cmd.bootstrap import Bootstrapper
+    from keystone.common import fernet_utils
+    from keystone.common.sql import upgrades
+    from keystone.server.flask import application, core
+
+    upgrades.offline_sync_database_to_version()
+    fernet_utils.FernetUtils(f"{FOLDER}/keys", 3, "fernet_tokens").initialize_key_repository()
+    bootstrapper = Bootstrapper()
+    address = f"http://127.0.0.1:{PORT}/v3"
+    vars(bootstrapper).update(
+        dict.fromkeys(("admin_username", "admin_password", "admin_role_name", "project_name"), "admin"),
+        service_name="keystone",
+        region_id="RegionOne",
+        public_url=address,
+        internal_url=address,
+    )
+    bootstrapper.bootstrap()
+    return core.setup_app_middleware(application.application_factory("public"))
+
+
+def magnum_app():
+    """The API and the conductor together, since their in-memory message bus cannot leave a process."""
+    from magnum.common import service
+
+    service.prepare_service(["magnum", "--config-file", f"{FOLDER}/magnum.conf"])
+    import sqlalchemy
+    from magnum.api import app
+    from magnum.common import rpc_service
+    from magnum.conductor.handlers import ca_conductor, cluster_conductor, nodegroup_conductor
+    from magnum.db.sqlalchemy import models
+    from oslo_db.sqlalchemy import enginefacade
+
+    def lock_at_once(_connection, _cursor, statement, parameters, *_rest):
+        # A reader that turns writer fails in SQLite instead of waiting.
+        return "BEGIN IMMEDIATE" if statement == "BEGIN" else statement, parameters
+
+    def cast_later(*arguments, **options):
+        # As a busy message broker would.
+        threading.Timer(float(Path(FOLDER, "queue-seconds").read_text()), cast, arguments, options).start()
+
+    cast, rpc_service.API._cast = rpc_service.API._cast, cast_later
+    engine = enginefacade.writer.get_engine()
+    sqlalchemy.event.listen(engine, "before_cursor_execute", lock_at_once, retval=True)
+    models.Base.metadata.create_all(engine)
+    handlers = [conductor.Handler() for conductor in (ca_conductor, cluster_conductor, nodegroup_conductor)]
+    rpc_service.Service.create("magnum-conductor", "lab", handlers, "magnum-conductor").start()
+    threading.Thread(target=refresh_statuses, daemon=True).start()
+    return app.load_app()
+
+
+def refresh_statuses():
+    """Magnum's own job, more often than its fixed ten seconds."""
+    from magnum import objects
+    from magnum.common import context
+    from magnum.service.periodic import ClusterUpdateJob
+    from oslo_service.loopingcall import LoopingCallDone
+
+    busy = {"status": [f"{verb}_IN_PROGRESS" for verb in ("CREATE", "UPDATE", "DELETE")]}
+    while True:
+        time.sleep(0.2)
+        admin = context.make_admin_context(all_tenants=True)
+        for cluster in objects.Cluster.list(admin, filters=busy):
+            try:
+                ClusterUpdateJob(admin, cluster).update_status()
+            except LoopingCallDone:
+                continue
+            except Exception:
+                traceback.print_exc()
+
+
+class Server(socketserver.ThreadingMixIn, simple_server.WSGIServer):
+    daemon_threads = True
+
+
+simple_server.make_server(
+    "127.0.0.1", int(PORT), {"keystone": keystone_app, "magnum": magnum_app}[NAME](), Server
+).serve_forever()
