@@ -24,13 +24,13 @@ lint: setup
 	ansible-lint --offline
 
 pytest: setup
-	pytest --numprocesses 2 --dist loadfile
+	pytest --numprocesses 2 --dist worksteal
 
 kubelet: setup
 	python -m tests.lab.sandbox pytest tests/kubelet
 
 molecule: setup
-	molecule test --all
+	ls -d molecule/*/molecule.yml | cut -d/ -f2 | xargs -P 2 -n 1 molecule test --scenario-name
 
 bench: setup
 	$(SYNC) --group bench

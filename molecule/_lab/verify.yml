@@ -10,7 +10,7 @@
       gpuready.k8s.gpu_smoke_test:
         test_gpus: all
       module_defaults:
-        gpuready.k8s.gpu_smoke_test: "{{ lookup('gpuready.k8s._connection') }}"
+        gpuready.k8s.gpu_smoke_test: "{{ lookup('gpuready.k8s._connection') | combine(gpu_smoke | default({})) }}"
       register: smoke
 
     - name: Every pool is there and proven

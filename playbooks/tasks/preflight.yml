@@ -4,7 +4,7 @@
   when:
     - __gpu_playbook_provider is defined
     - gpu_provider | default(__gpu_playbook_provider, true) | trim | lower != __gpu_playbook_provider
-    - gpu_provider | trim | lower in ['kubernetes', 'gke', 'openstack', 'yandex']
+    - gpu_provider | trim | lower in ['kubernetes', 'gke', 'openstack', 'yandex', 'gdc', 'rafay']
 
 - name: Refuse variables that are missing or ambiguous
   ansible.builtin.fail:

@@ -17,7 +17,7 @@ options:
   provider:
     description: Who runs the cluster. V(kubernetes) needs only a kubeconfig, and has no node pools to manage.
     type: str
-    choices: [kubernetes, gke, openstack, yandex]
+    choices: [kubernetes, gke, openstack, yandex, gdc, rafay]
     default: kubernetes
   cluster:
     description: The cluster's name at its provider. OpenStack and Yandex also take its id.
@@ -98,6 +98,33 @@ options:
         type: str
       operation_endpoint:
         description: Replaces C(https://operation.api.cloud.yandex.net).
+        type: str
+  gdc:
+    description: Only for node pools on Google Distributed Cloud. The cluster itself is reached by O(kubeconfig).
+    type: dict
+    suboptions:
+      management_kubeconfig:
+        description: The path of the zonal management API server's kubeconfig.
+        type: path
+      management_context:
+        description: Its context.
+        type: str
+      namespace:
+        description: Where the Cluster resource is. For a standard cluster, its project.
+        type: str
+        default: platform
+  rafay:
+    description: Place and credentials for a GKE cluster that Rafay manages. They also give access to Kubernetes.
+    type: dict
+    suboptions:
+      project:
+        description: The Rafay project's name. Falls back on E(RCTL_PROJECT).
+        type: str
+      api_key:
+        description: Falls back on E(RCTL_API_KEY).
+        type: str
+      endpoint:
+        description: The console's host. Falls back on E(RCTL_REST_ENDPOINT), then C(console.rafay.dev).
         type: str
   kubeconfig:
     description:

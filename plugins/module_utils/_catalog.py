@@ -35,6 +35,8 @@ class GpuModel:
 _MIG_40GB = {"1g.5gb": 7, "2g.10gb": 3, "3g.20gb": 2, "7g.40gb": 1}
 _MIG_80GB = {"1g.10gb": 7, "2g.20gb": 3, "3g.40gb": 2, "7g.80gb": 1}
 _MIG_H100 = {**_MIG_80GB, "1g.20gb": 4}
+_MIG_H100_NVL = {"1g.12gb": 7, "1g.24gb": 4, "2g.24gb": 3, "3g.47gb": 2, "4g.47gb": 1, "7g.94gb": 1}
+_MIG_B300 = {"1g.34gb": 7, "1g.67gb": 4, "2g.67gb": 3, "3g.135gb": 2, "4g.135gb": 1, "7g.269gb": 1}
 _MIG_H200 = {"1g.18gb": 7, "1g.35gb": 4, "2g.35gb": 3, "3g.71gb": 2, "4g.71gb": 1, "7g.141gb": 1}
 _MIG_B200 = {"1g.23gb": 7, "1g.45gb": 4, "2g.45gb": 3, "3g.90gb": 2, "4g.90gb": 1, "7g.180gb": 1}
 _MIG_GB200 = {"1g.23gb": 7, "1g.47gb": 4, "2g.47gb": 3, "3g.93gb": 2, "4g.93gb": 1, "7g.186gb": 1}
@@ -55,9 +57,11 @@ MODELS = {
         GpuModel("l40s", "ada", 535),
         GpuModel("h100", "hopper", 535, _MIG_H100),
         GpuModel("h100-mega", "hopper", 535, _MIG_H100),
+        GpuModel("h100-nvl", "hopper", 535, _MIG_H100_NVL),
         GpuModel("h200", "hopper", 550, _MIG_H200),
         GpuModel("b200", "blackwell", 570, _MIG_B200),
         GpuModel("gb200", "blackwell", 570, _MIG_GB200),
+        GpuModel("b300", "blackwell", 580, _MIG_B300),
         GpuModel("rtx-pro-6000", "blackwell", 570, {"1g.24gb": 4, "2g.48gb": 2, "4g.96gb": 1}),
     )
 }

@@ -8,8 +8,9 @@ from ._connection import Connection
 from ._consent import guard_nodes
 from ._converge import converge
 from ._documents import Json
-from ._errors import raise_errors
-from ._providers.model import ClusterDesign
+from ._errors import GpuReadyError, raise_errors
+from ._findings import Finding
+from ._providers.model import ClusterDesign, Effect
 from ._run import Run
 
 
@@ -21,6 +22,11 @@ def manage_cluster(params: Json, connection: Connection, run: Run) -> None:
         run.result["cluster_info"] = design.current
         if design.steps and design.wanted is None and not (params["allow_disruption"] or run.changed):
             raise_errors(guard_nodes(connection, f"deleting cluster {params['cluster']}", None))
+        rolling = [change for step in design.steps if step.effect is Effect.ROLLS for change in step.changes]
+        if rolling and not params["allow_disruption"]:
+            raise GpuReadyError(
+                Finding("needs_consent", f"changing {', '.join(rolling)} can restart the cluster's nodes")
+            )
         # An old cluster's health is for the later stages to explain; waiting here would only hide it.
         return replace(design, busy=True) if run.changed and not design.healthy else design
 

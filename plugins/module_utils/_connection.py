@@ -11,7 +11,7 @@ from ._errors import GpuReadyError, raise_errors
 from ._findings import invalid
 from ._kube.access import ACCESS_OPTIONS, kube_endpoint
 from ._kube.client import Kube, labels_of, path
-from ._providers.base import Provider
+from ._providers.base import Provider, Traits
 from ._providers.model import Pool
 from ._providers.registry import PROVIDER_OPTIONS, load_provider
 
@@ -36,6 +36,7 @@ class Connection:
             if params.get(name) is not None and provider != self.provider_name
         )
         self.cloud: Provider | None = load_provider(params, self._node_labels)
+        self.traits = self.cloud.traits if self.cloud else Traits(has_pools=False)
 
     def required_cloud(self, job: str) -> Provider:
         if self.cloud is None:

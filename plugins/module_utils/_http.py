@@ -156,7 +156,12 @@ class Http:
         body: Json = {}
         with suppress(ValueError, TypeError):
             body = dict(json.loads(text))
-        told = dig(body, "error", "message") or body.get("message") or dig((body.get("errors") or [{}])[0], "detail")
+        told = (
+            dig(body, "error", "message")
+            or body.get("message")
+            or body.get("external")
+            or dig((body.get("errors") or [{}])[0], "detail")
+        )
         message = told or text[:300].strip() or response.reason
         return ApiError(f"{self._label}: {action}", response.status, str(message), body)
 

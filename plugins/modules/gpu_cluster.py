@@ -95,11 +95,18 @@ options:
       public_ip:
         description: Give the master a public address.
         type: bool
+  rafay_options:
+    description: Settings that only Rafay has.
+    type: dict
+    suboptions:
+      spec_file:
+        description: A v3 or v2 cluster spec to apply. Pools that it does not name stay.
+        type: path
   native:
     description: Fields of the provider's own cluster object, for its creation. A later difference is an error.
     type: dict
   allow_disruption:
-    description: Consent to delete a cluster in which GPU pods run.
+    description: Consent to delete a cluster in which GPU pods run, or to change a Rafay cluster's existing parts.
     type: bool
     default: false
   wait:

@@ -63,7 +63,7 @@ options:
   driver:
     description:
       - Who owns the driver. Every cloud setting that must agree follows from it.
-      - A new pool has V(managed), except on an OpenStack other than Catalyst Cloud, where it has V(operator).
+      - A new pool has V(managed); on Rafay V(daemonset), and on an OpenStack other than Catalyst Cloud V(operator).
       - With V(daemonset) and V(operator), M(gpuready.k8s.gpu_driver_install) then installs it.
     type: str
     choices: [managed, daemonset, operator]
@@ -266,6 +266,10 @@ pool:
     - The pool in the words of this module's options, with its C(status) and its nodes' C(node_selector).
     - In check mode, the pool as it would be. Null if there is none.
   returned: success
+  type: dict
+pod_snippet:
+  description: The parts of a pod's C(spec) that put it on this pool with one GPU. Add an image to its container.
+  returned: when there is a pool
   type: dict
 pending:
   description: Whether work is left, as in check mode, without O(wait), or while the cloud is busy with the pool.

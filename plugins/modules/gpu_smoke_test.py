@@ -97,6 +97,14 @@ summary:
   description: The number of nodes of each status, of C(missing) nodes, and of pools that are C(asleep).
   returned: once the nodes were read
   type: dict
+coverage:
+  description: V(all), or without the right to list nodes V(schedulable), for only those that a pod could reach.
+  returned: once the nodes were read
+  type: str
+pod_snippets:
+  description: For each pool, the parts of a pod's C(spec) that give it one GPU there, as the test's pods had them.
+  returned: once the nodes were read
+  type: dict
 pool_summary:
   description: Rows of C(pool), C(nodes), C(gpu), C(driver) and C(result).
   returned: once the nodes were read

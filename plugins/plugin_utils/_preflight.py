@@ -10,7 +10,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ..module_utils import _taints
 from ..module_utils._connection import CONNECTION_OPTIONS
-from ..module_utils._documents import Json
+from ..module_utils._documents import Json, dig
 from ..module_utils._drivers import request as driver_request
 from ..module_utils._findings import Finding
 from ..module_utils._input import tidied
@@ -69,7 +69,11 @@ def _provider(options: Json) -> str:
 
 
 def _is_ambient(options: Json) -> bool:
-    return _provider(options) == "kubernetes" and not any(options.get(name) for name in CLUSTER_OPTIONS)
+    return (
+        _provider(options) in ("kubernetes", "gdc")
+        and not dig(options, "gdc", "management_kubeconfig")
+        and not any(options.get(name) for name in CLUSTER_OPTIONS)
+    )
 
 
 def _pool_problems(pools: Any) -> Iterator[str]:

@@ -1,11 +1,14 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from tests.lab.charts import chart_repository
 from tests.lab.cluster import LabCluster
+from tests.lab.gdc import Gdc
 from tests.lab.gke.server import Gke
 from tests.lab.openstack.cloud import OpenStack
+from tests.lab.rafay import Rafay
 from tests.lab.yandex import Yandex
 from tests.tasks import Module
 
@@ -136,3 +139,28 @@ def yandex(yandex_server, gke_like_cluster, charts, tmp_path):
         yandex_server.add_cpu_group(modules.state, name)
     yield modules
     yandex_server.reset()
+
+
+@pytest.fixture
+def gdc(lab, tmp_path):
+    """The modules, on a cluster of GDC's full edition with a CPU pool."""
+    server = Gdc(lab)
+    access = {"provider": "gdc", "cluster": "ml", "gdc": server.options(), "kubeconfig": lab.plane.kubeconfig}
+    modules = cloud_modules(server, tmp_path, None, **access)
+    modules.smoke = Module(
+        "gpu_smoke_test", tmp_path, **access, namespace="project", image="harbor.invalid/cuda-sample:1"
+    )
+    modules.lab = lab
+    return modules
+
+
+@pytest.fixture
+def rafay(gke_like_cluster, tmp_path):
+    """The modules, on a Rafay cluster with the pool `first`."""
+    gke_like_cluster.reset()
+    with Rafay() as server:
+        server.reset(gke_like_cluster)
+        modules = cloud_modules(server, tmp_path, None, provider="rafay", cluster="ml", rafay=server.options())
+        modules.lab = gke_like_cluster
+        modules.cluster(rafay_options={"spec_file": str(Path(__file__).parents[1] / "data/rafay-v3.yml")})
+        yield modules

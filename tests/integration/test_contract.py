@@ -9,6 +9,8 @@ POOLS = {
     "gke": ({"gpu_type": "t4"}, {"gpu_type": "l4"}),
     "openstack": ({"gpu_type": "t4"}, {"gpu_type": "a100"}),
     "yandex": ({"gpu_type": "v100"}, {"autoscaling": {"max": 3}}),
+    "gdc": ({"gpu_type": "a100-80gb"}, {"mig": "1g.10gb"}),
+    "rafay": ({"gpu_type": "t4"}, {"gpu_type": "l4"}),
 }
 
 
@@ -47,9 +49,9 @@ def test_check_mode_create_no_op_drift_and_delete_twice(provider):
 
 
 def test_refuses_what_needs_consent_and_replaces_with_it(provider):
-    provider.pool(**provider.new)
-    (node,) = provider.driver()["nodes"]
-    assert provider.smoke()["proven"]
+    pool = provider.pool(**provider.new)["pool"]
+    (node,) = provider.driver(pools=[pool])["nodes"]
+    assert provider.smoke(node_selector=pool["node_selector"])["proven"]
     provider.lab.run_job("train", node["name"], resource=next(iter(node["gpus"])))
     for change in ({"node_count": 0}, {"state": "absent"}, {**provider.replacement, "allow_replace": True}):
         refusal = provider.pool.fails(**change)

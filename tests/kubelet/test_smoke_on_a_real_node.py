@@ -2,19 +2,12 @@
 
 import pytest
 
-from tests.lab.control_plane import ControlPlane
 from tests.lab.gpu_operator import is_ready
 from tests.lab.programs import until
-from tests.lab.real_node import NODE, add_image, real_node
+from tests.lab.real_node import NODE, add_image
 from tests.tasks import Module
 
 NEEDS_A_GPU = 'case "$NVIDIA_VISIBLE_DEVICES" in GPU-?) echo Test PASSED;; *) exit 3;; esac'
-
-
-@pytest.fixture(scope="module")
-def plane(tmp_path_factory):
-    with ControlPlane(tmp_path_factory.mktemp("real") / "lab") as plane, real_node(plane.start(), gpus=2):
-        yield plane
 
 
 @pytest.fixture

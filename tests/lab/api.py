@@ -11,6 +11,7 @@ GROUPS = {
     "daemonsets": "apis/apps/v1",
     "deployments": "apis/apps/v1",
     "clusterpolicies": "apis/nvidia.com/v1",
+    "clusters": "apis/cluster.gdc.goog/v1",
     "runtimeclasses": "apis/node.k8s.io/v1",
     "priorityclasses": "apis/scheduling.k8s.io/v1",
     "customresourcedefinitions": "apis/apiextensions.k8s.io/v1",

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -26,7 +27,8 @@ class LabCluster(ExitStack):
     def __init__(self, folder, *, like_gke=False):
         super().__init__()
         self.plane = ControlPlane(folder, like_gke=like_gke)
-        self.api = self.plane.api
+        self.api, self._was_reset = self.plane.api, threading.Event()
+        self.callback(lambda: self._was_reset.set())
 
     def __enter__(self):
         with ExitStack() as starting:
@@ -36,8 +38,14 @@ class LabCluster(ExitStack):
         self._operator = Operator(self.kubelets)
         return self
 
+    def until_reset(self):
+        """An event for stopping what should live no longer than this test's cluster."""
+        return self._was_reset
+
     def reset(self):
         with self.kubelets.lock:
+            self._was_reset.set()
+            self._was_reset = threading.Event()
             self.kubelets.forget()
             del self.kubelets.controllers[1:]
             self.plane.wipe()

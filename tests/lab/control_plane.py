@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 
 import urllib3
 
-from .api import Api, ApiFailure
+from .api import Api, ApiFailure, address, address_of
 from .certificates import Authority
 from .programs import free_ports, program, running, until
 from .web import serving
@@ -191,6 +191,24 @@ class ControlPlane(ExitStack):
             return self.api.get("priorityclasses", CRITICAL[1]) and self.api.get("namespaces", "default")
         return False
 
+    def namespace_admin(self, namespace):
+        """The kubeconfig of a service account that is bound to `admin` there, and to nothing else."""
+        privileged = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "privileged"}}}
+        self.api.patch(address("namespaces", namespace), privileged)
+        account = self.api.create("serviceaccounts", {"metadata": {"name": "lab-tenant", "namespace": namespace}})
+        role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "admin"}
+        subjects = [{"kind": "ServiceAccount", "name": "lab-tenant", "namespace": namespace}]
+        self.api.create(
+            "rolebindings",
+            {"metadata": {"name": "lab-tenant", "namespace": namespace}, "roleRef": role, "subjects": subjects},
+        )
+        token = self.api.call("POST", f"{address_of('serviceaccounts', account)}/token", {"spec": {}})["status"][
+            "token"
+        ]
+        config = self.config({"token": token})
+        config["contexts"][0]["context"]["namespace"] = namespace
+        return config
+
     def requests(self):
         """Everything that `user` has asked for so far, as the API server's audit log has it."""
         lines = (self.folder / "audit.log").read_text().splitlines()
@@ -251,4 +269,7 @@ class ControlPlane(ExitStack):
             return not extra
 
         until(swept, "an empty cluster")
+        self.api.patch(
+            address("namespaces", "default"), {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": None}}}
+        )
         (self.folder / "audit.log").write_text("")

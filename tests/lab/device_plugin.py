@@ -43,8 +43,8 @@ class Grants(proto.Message):
 
 
 @contextmanager
-def device_plugin(gpus):
-    stopped = threading.Event()
+def device_plugin(gpus, resource="nvidia.com/gpu"):
+    stopped, socket = threading.Event(), f"{resource.partition('/')[2]}.sock"
 
     def list_and_watch(_request, _context):
         yield Devices.serialize(Devices(devices=[Device(id=f"GPU-{index}", health="Healthy") for index in range(gpus)]))
@@ -62,11 +62,11 @@ def device_plugin(gpus):
         "Allocate": grpc.unary_unary_rpc_method_handler(allocate),
     }
     server = grpc.server(ThreadPoolExecutor(4), [grpc.method_handlers_generic_handler("v1beta1.DevicePlugin", methods)])
-    server.add_insecure_port(f"{SOCKETS}/lab.sock")
+    server.add_insecure_port(f"{SOCKETS}/{socket}")
     server.start()
     try:
         with grpc.insecure_channel(f"{SOCKETS}/kubelet.sock") as kubelet:
-            registration = Registration(version="v1beta1", endpoint="lab.sock", resource_name="nvidia.com/gpu")
+            registration = Registration(version="v1beta1", endpoint=socket, resource_name=resource)
             kubelet.unary_unary("/v1beta1.Registration/Register")(
                 Registration.serialize(registration), wait_for_ready=True, timeout=60
             )

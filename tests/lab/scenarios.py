@@ -7,9 +7,11 @@ from pathlib import Path
 
 from .charts import chart_repository
 from .cluster import LabCluster
+from .gdc import Gdc
 from .gke.server import Gke
 from .machine import Machine
 from .openstack.cloud import OpenStack
+from .rafay import Rafay
 from .yandex import Yandex
 
 
@@ -42,12 +44,25 @@ def yandex(stack, folder):
     return {"lab_yandex": cloud.options(service_account_file=str(cloud.key_file))}
 
 
+def gdc(stack, folder):
+    lab = stack.enter_context(LabCluster(folder / "plain"))
+    return {"lab_gdc": Gdc(lab).options(), "lab_kubeconfig": lab.plane.kubeconfig}
+
+
+def rafay(stack, folder):
+    cloud = stack.enter_context(Rafay())
+    cloud.reset(stack.enter_context(LabCluster(folder / "gke", like_gke=True)))
+    return {"lab_rafay": cloud.options()}
+
+
 @contextmanager
 def scenario_lab(name):
     """Yields its folder. `lab.json` there holds the variables that the scenario's inventory refers to."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpuready-lab-")))
         variables = {"lab_charts": stack.enter_context(chart_repository(folder / "charts"))}
-        variables |= {build.__name__: build for build in (default, gke, openstack, yandex)}[name](stack, folder)
+        variables |= {build.__name__: build for build in (default, gke, openstack, yandex, gdc, rafay)}[name](
+            stack, folder
+        )
         (folder / "lab.json").write_text(json.dumps(variables))
         yield folder

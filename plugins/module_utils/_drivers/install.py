@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._connection import Connection
 from .._consent import eviction_refusal
 from .._documents import Json, dig
 from .._errors import GpuReadyError, raise_errors
-from .._findings import Finding, errors, invalid, some
+from .._findings import Finding, errors, invalid, skipped, some
 from .._kube.client import name_of, path, selector_text
 from .._kube.nodes import Node, list_nodes
 from .._kube.pods import component, gpu_pods
@@ -42,7 +42,16 @@ class _Plan:
 
 def manage_drivers(params: Json, connection: Connection, run: Run) -> None:
     request, deadline = parse_request(params, run.findings), Deadline(params["wait_timeout"])
+    if connection.traits.air_gapped:
+        if request.method not in ("auto", "managed"):
+            run.findings.append(
+                invalid(f"provider {connection.provider_name} installs its own driver", "Use method: managed.")
+            )
+        request = replace(request, method="managed")
     raise_errors(run.findings)
+    if request.method == "managed" and (params["state"] == "absent" or not _sees_nodes(connection, run)):
+        run.result = {"release": None, "owners": {}, "nodes": []}
+        return
     with tempfile.TemporaryDirectory() as folder:
         absent = params["state"] == "absent"
         # Removal needs only the pools' names, and must also work once they are gone.
@@ -51,6 +60,12 @@ def manage_drivers(params: Json, connection: Connection, run: Run) -> None:
             remove_drivers(request, connection, run, job.observe, job.helm)
         else:
             job.install(wait=params["wait"] and not run.check_mode)
+
+
+def _sees_nodes(connection: Connection, run: Run) -> bool:
+    if refusal := connection.kube.refusal(path("nodes")):
+        run.findings.append(skipped("whether the nodes offer their GPUs", refusal))
+    return not refusal
 
 
 class _Job:
@@ -73,7 +88,7 @@ class _Job:
     def observe(self) -> Fleet:
         kube, pools = self._connection.kube, self._connection.pools(self._given_pools)
         daemonsets = list(filter(component, kube.items(path("daemonsets"))))
-        return survey(self._request, list_nodes(kube, {}), pools, daemonsets, self._connection.cloud is not None)
+        return survey(self._request, list_nodes(kube, {}), pools, daemonsets, self._connection.traits.has_pools)
 
     def install(self, *, wait: bool) -> None:
         plan = self._converge()

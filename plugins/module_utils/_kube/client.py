@@ -65,6 +65,16 @@ class Kube:
             return self.http.json("GET", path)
         return None
 
+    def refusal(self, path: str) -> str | None:
+        """Why we may not list this, if we may not."""
+        try:
+            self.http.send("GET", path, query={"limit": 1})
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return error.message
+        return None
+
     def pages(self, path: str, labels: str | None = None, fields: str | None = None) -> Iterator[Json]:
         token = None
         while True:

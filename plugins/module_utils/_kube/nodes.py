@@ -18,6 +18,9 @@ GKE_POOL = "cloud.google.com/gke-nodepool"
 GKE_ACCELERATOR = "cloud.google.com/gke-accelerator"
 GKE_MANAGED_DRIVER = "cloud.google.com/gke-gpu-driver-version"
 GKE_NO_PLUGIN = "gke-no-default-nvidia-gpu-device-plugin"
+GKE_SHARING = "cloud.google.com/gke-gpu-sharing-strategy"
+GKE_SANDBOX = "sandbox.gke.io/runtime"
+GDC_POOL = "baremetal.cluster.gke.io/node-pool"
 GKE_OS = "cloud.google.com/gke-os-distribution"
 OPERATOR_PRESENT = "nvidia.com/gpu.present"
 OPERATOR_OPT_OUT = "nvidia.com/gpu.deploy.operands"
@@ -33,6 +36,7 @@ MAGNUM_POOL_LABELS = (
 )
 POOL_LABELS = (
     GKE_POOL,
+    GDC_POOL,
     YANDEX_POOL,
     *MAGNUM_POOL_LABELS,
     "eks.amazonaws.com/nodegroup",
@@ -137,7 +141,8 @@ class Node:
     @cached_property
     def model(self) -> GpuModel | None:
         labels = self.labels
-        product = labels.get("nvidia.com/gpu.product") or labels.get(GKE_ACCELERATOR)
+        named = (name.rpartition("-")[2] for name in self.capacity if "NVIDIA_" in name)
+        product = labels.get("nvidia.com/gpu.product") or labels.get(GKE_ACCELERATOR) or next(named, None)
         if product and (model := model_of_product(product)):
             return model
         if product and (family := labels.get("nvidia.com/gpu.family")) in LEGACY_FAMILIES:

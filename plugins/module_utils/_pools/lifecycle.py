@@ -10,6 +10,7 @@ from .._converge import converge
 from .._documents import Json
 from .._errors import GpuReadyError, raise_errors
 from .._findings import Finding, errors
+from .._kube.workload import gpu_pod_spec
 from .._providers.base import ClusterMissing
 from .._providers.model import Pool, PoolSpec
 from .._run import Run
@@ -28,6 +29,7 @@ def manage_pool(params: Json, connection: Connection, run: Run) -> None:
     run.result |= {"pool": _result(pool, job.spec), "pending": bool(plan.steps or plan.busy)}
     if pool is None or params["state"] == "absent":
         return
+    run.result["pod_snippet"] = gpu_pod_spec(replace(pool, taints=job.spec.taints.applied_to(pool.taints)).seat)
     if pool.status == "error" and not plan.steps:
         raise GpuReadyError(Finding("pool_in_error", f"pool {pool.name}: {pool.trouble or 'no reason was given'}"))
     if not pool.passes_on_node_settings and not (plan.steps and plan.creates):
@@ -57,9 +59,10 @@ class _Job:
 
     def _plan(self) -> PoolPlan:
         run, current = self._run, self.cloud.read_pool(self.spec.name)
-        if current is None and not (run.changed or self.cloud.taints_new_pools):
-            self.spec = with_default_taint(self.spec, self._connection, run)
         design = self.cloud.design_pool(self.spec, current)
+        if current is None and not (run.changed or self.cloud.traits.taints_new_pools or errors(design.findings)):
+            self.spec = with_default_taint(self.spec, design.wanted.resource_name, self._connection, run)
+            design = self.cloud.design_pool(self.spec, current)
         run.findings += design.findings
         # After our first write, the quota counts our own nodes in ways that were already allowed for.
         if design.steps and not run.changed:

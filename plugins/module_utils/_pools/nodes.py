@@ -15,12 +15,12 @@ from .._run import Run
 from .._taints import NodeEdit, apply_edit
 
 
-def with_default_taint(spec: PoolSpec, connection: Connection, run: Run) -> PoolSpec:
+def with_default_taint(spec: PoolSpec, resource: str, connection: Connection, run: Run) -> PoolSpec:
     """For a new pool: keep other pods off it, but only if that strands neither them nor GPU pods."""
     if any(taint.key == GPU_TAINT.key for taint in (*spec.taints.add, *spec.taints.remove)):
         return spec
     try:
-        obstacle = _obstacle(connection)
+        obstacle = _obstacle(connection, resource)
     except GpuReadyError as error:
         obstacle = f"Kubernetes could not be asked ({error.findings[0].evidence})"
     if obstacle:
@@ -32,7 +32,7 @@ def with_default_taint(spec: PoolSpec, connection: Connection, run: Run) -> Pool
     return replace(spec, taints=replace(spec.taints, add=(*spec.taints.add, GPU_TAINT)))
 
 
-def _obstacle(connection: Connection) -> str | None:
+def _obstacle(connection: Connection, resource: str) -> str | None:
     kube, pools = connection.kube, connection.pools(None)
     others = (node for node in list_nodes(kube, {}) if not (node.has_gpu or pool_of(node, pools)))
     if not any(node.ready and not node.cordoned and not tolerating(node.taints) for node in others):
@@ -40,7 +40,7 @@ def _obstacle(connection: Connection) -> str | None:
     container = {
         "name": "probe",
         "image": "probe",
-        "resources": {"limits": {GPU_TAINT.key: 1, "cpu": "10m", "memory": "32Mi"}},
+        "resources": {"limits": {resource: 1, "cpu": "10m", "memory": "32Mi"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     security = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}

@@ -14,6 +14,7 @@ _NOT_SETTINGS = (
     "node_labels",
     "status",
     "trouble",
+    "resource_name",
     "wakes_for_pods",
     "brings_device_plugin",
     "passes_on_node_settings",

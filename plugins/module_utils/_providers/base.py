@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 from .._documents import Json
@@ -25,10 +26,18 @@ class Overtaken(GpuReadyError):
     """Someone else wrote first, or our own write arrived twice: read again and plan again."""
 
 
-class Provider(Protocol):
-    taints_new_pools: bool  # the cloud itself keeps other pods off a new GPU pool
+@dataclass(frozen=True)
+class Traits:
+    has_pools: bool = True
+    taints_new_pools: bool = False  # the cloud itself keeps other pods off a new GPU pool
+    air_gapped: bool = False  # it brings its own drivers, and reaches no public registry
 
-    def kube_access(self) -> CloudAccess: ...
+
+class Provider(Protocol):
+    traits: Traits
+
+    def kube_access(self) -> CloudAccess | None:
+        """None: there is no cloud to ask."""
 
     def gpu_pools(self) -> list[Pool]: ...
 

@@ -13,7 +13,8 @@ from .._errors import GpuReadyError
 from .._findings import Finding, invalid
 from .._kube.labels import selects
 from .._kube.nodes import Node
-from .._kube.taints import Taint, TaintEdit, parse_taints
+from .._kube.taints import GPU_TAINT, Taint, TaintEdit, parse_taints
+from .._kube.workload import Seat
 
 Status = Literal["planned", "busy", "running", "error"]
 NONE = "none"
@@ -90,6 +91,7 @@ class Pool:
     labels: dict[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
     options: Json = field(default_factory=dict)
+    resource_name: str = GPU_TAINT.key
     wakes_for_pods: bool = True
     brings_device_plugin: bool = True  # with a managed driver; if not, the operator adds one
     passes_on_node_settings: bool = True  # the cloud can be trusted to put taints and labels on the nodes
@@ -123,6 +125,18 @@ class Pool:
     @property
     def offered_per_node(self) -> int:
         return self.devices_per_node * ((self.sharing and self.sharing.clients) or 1)
+
+    @property
+    def seat(self) -> Seat:
+        """For any of its nodes. A provider may add the GPU taint without showing it."""
+        runtime_class = "nvidia" if self.driver == "operator" or not self.brings_device_plugin else None
+        return Seat(
+            self.node_labels,
+            (GPU_TAINT, *self.taints),
+            [self.resource_name],
+            runtime_class,
+            node_selector=self.node_selector,
+        )
 
     def as_result(self) -> Json:
         result = {**asdict(self), "zones": list(self.zones), "taints": list(map(str, self.taints))}

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from .._documents import Json
 from .base import NodeLabels, Provider
+from .gdc import options as gdc
 from .gke import options as gke
 from .openstack import options as openstack
+from .rafay import options as rafay
 from .yandex import options as yandex
 
-_SPECS = {"gke": gke, "openstack": openstack, "yandex": yandex}
+_SPECS = {"gke": gke, "openstack": openstack, "yandex": yandex, "gdc": gdc, "rafay": rafay}
 PROVIDER_OPTIONS: dict[str, Json] = {name: specs.CONNECTION for name, specs in _SPECS.items()}
-POOL_OPTIONS: dict[str, Json] = {f"{name}_options": specs.POOL for name, specs in _SPECS.items()}
-CLUSTER_OPTIONS: dict[str, Json] = {f"{name}_options": specs.CLUSTER for name, specs in _SPECS.items()}
+POOL_OPTIONS: dict[str, Json] = {f"{name}_options": s.POOL for name, s in _SPECS.items() if hasattr(s, "POOL")}
+CLUSTER_OPTIONS: dict[str, Json] = {f"{name}_options": s.CLUSTER for name, s in _SPECS.items() if hasattr(s, "CLUSTER")}
 
 
 def load_provider(params: Json, node_labels: NodeLabels) -> Provider | None:
@@ -29,4 +31,12 @@ def load_provider(params: Json, node_labels: NodeLabels) -> Provider | None:
             from .yandex.provider import Yandex
 
             return Yandex(cluster, options)
+        case "gdc":
+            from .gdc.provider import Gdc
+
+            return Gdc(cluster, options)
+        case "rafay":
+            from .rafay.provider import Rafay
+
+            return Rafay(cluster, options)
     return None

@@ -15,15 +15,16 @@ from .._errors import ApiError, GpuReadyError, ignoring
 from .._findings import Finding, some
 from .._kube.client import Kube, path
 from .._kube.nodes import Node, condition
-from .._kube.pods import gpu_pods, held_gpus, job_names
+from .._kube.pods import gpu_pods, held_gpus, job_names, node_of
 from .._kube.watch import Query, Watches
+from .._kube.workload import Seat
 from .._run import Run
 from .._wait import Deadline, in_parallel
-from .pod import Seat
 from .request import Request
 from .session import Session
 from .triage import Outcome, failed
 
+UNPLACED = "unplaced"  # only where the nodes cannot be seen: the scheduler has none for the pod
 _LOG_LINES = 1000
 _MOST_TRIES = 3
 # How long a pod may be unseen, unscheduled or stuck before we look into it.
@@ -42,11 +43,12 @@ class _Trial:
 
 
 class Runner:
-    def __init__(self, kube: Kube, watches: Watches, nodes: Query, session: Session, request: Request) -> None:
+    def __init__(self, kube: Kube, watches: Watches, nodes: Query | None, session: Session, request: Request) -> None:
         self._kube, self._watches, self._nodes, self._session, self._request = kube, watches, nodes, session, request
         self._queue: deque[_Trial] = deque()
         self._running: dict[str, _Trial] = {}
         self._last_motion = time.monotonic()
+        self.placed: dict[str, str] = {}
         self.outcomes: dict[str, Outcome] = {}
 
     def test(self, seats: Mapping[str, Seat], deadline: Deadline, run: Run) -> dict[str, Outcome]:
@@ -69,7 +71,7 @@ class Runner:
         return self.outcomes
 
     def _review(self, pods: Mapping[str, Json]) -> None:
-        nodes = {node.name: node for node in map(Node, self._watches.items(self._nodes))}
+        nodes = {node.name: node for node in map(Node, self._watches.items(self._nodes) if self._nodes else [])}
         slow = any(time.monotonic() - trial.started > _PATIENCE_SECONDS for trial in self._running.values())
         events = self._events() if slow else {}
         due = [trial for trial in self._running.values() if _is_due(trial, pods.get(trial.pod))]
@@ -102,6 +104,8 @@ class Runner:
     def _look_at(self, trial: _Trial, pod: Json | None, node: Node | None, events: Mapping[str, Json]) -> None:
         trial.checked = time.monotonic()
         pod = pod or self._kube.get(path("pods", self._session.namespace, trial.pod))
+        if pod and node_of(pod):
+            self.placed[trial.node] = node_of(pod)
         try:
             outcome = self._judge(trial, pod, node, events)
         except _TryAgain as reason:
@@ -122,7 +126,7 @@ class Runner:
         """None: go on waiting."""
         if pod and _has_ended(pod):
             return self._read_result(trial, pod)
-        if node is None or not node.ready:
+        if self._nodes and not (node and node.ready):
             evidence = "the node stopped being Ready during the test" if node else "the node left during the test"
             return Outcome("not_ready", evidence, Finding("node_not_ready", evidence, (trial.node,)))
         if pod is None:
@@ -132,7 +136,8 @@ class Runner:
                 f"the kubelet ended the test pod: {dig(pod, 'status', 'reason')}: {dig(pod, 'status', 'message')}"
             )
         if (scheduling := condition(pod, "PodScheduled")).get("reason") == "Unschedulable":
-            return self._unscheduled(trial, node, scheduling.get("message", ""))
+            message = scheduling.get("message", "")
+            return self._unscheduled(trial, node, message) if node else Outcome(UNPLACED, message)
         rule, line = explain(symptom(pod, events).text)
         stuck = time.monotonic() - trial.started > _STUCK_SECONDS and rule and rule.cause == "runtime_not_configured"
         return failed(Finding(rule.cause, line, (trial.node,))) if rule and (rule.final or stuck) else None

@@ -12,8 +12,9 @@ from .._findings import Finding, skipped
 from .._kube.client import OWNED, Kube, path, path_of, selector_text
 from .._kube.pods import SMOKE_LABEL
 from .._kube.watch import Query
+from .._kube.workload import Seat
 from .._wait import Deadline, attempts, in_parallel
-from .pod import Seat, smoke_pod
+from .pod import smoke_pod
 from .request import Request
 
 _ANY_RUN = f"{selector_text(OWNED)},{SMOKE_LABEL}"

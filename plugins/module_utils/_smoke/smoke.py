@@ -17,75 +17,131 @@ from .._kube.labels import selects
 from .._kube.nodes import Node
 from .._kube.pods import by_node, component, gpu_pods
 from .._kube.watch import Query, Watches
+from .._kube.workload import Seat, gpu_pod_spec
 from .._providers.model import Pool, pool_of
 from .._readiness import expected_gpus, missing_nodes
 from .._run import Run
 from .._wait import Deadline
-from .pod import Seat
+from .blind import test_blind
 from .report import report
-from .request import Request, parse_request
+from .request import DEFAULT_IMAGE, Request, parse_request
 from .runner import Runner
 from .session import Session
-from .triage import Outcome, triage
+from .triage import Outcome, snippet, triage
 from .wake import wake
 
 
 def smoke_test(params: Json, connection: Connection, run: Run) -> None:
     request = parse_request(params, run.findings)
+    if connection.traits.air_gapped and request.image == DEFAULT_IMAGE:
+        fix = f"Copy {DEFAULT_IMAGE} to your registry, and give that as image, with image_pull_secrets."
+        run.findings.append(
+            invalid(f"provider {connection.provider_name} reaches no public registry, so image is needed", fix)
+        )
     raise_errors(run.findings)
-    kube, pools, deadline = connection.kube, connection.pools(params["pools"]), Deadline(request.seconds)
+    kube, pools = connection.kube, connection.pools(params["pools"])
     if not isinstance(request.wake, bool):
         unknown = request.wake - {pool.name for pool in pools}
         raise_errors(invalid(f"scale_from_zero names {name}, which is no GPU pool of this cluster") for name in unknown)
-    query, session = Query(path("nodes"), selector_text(request.selector)), Session(kube, request, run.findings)
-    found: list[Finding] = []
-
+    session = Session(kube, request, run.findings)
     with Watches(kube) as watches, nullcontext() if run.check_mode else session:
+        test = _Test(kube, watches, session, request, pools, run)
+        refusal = kube.refusal(path("nodes"))
+        found = test.without_nodes(refusal) if refusal else test.on_every_node()
+    # In check mode the tasks before this one have not run, so what is wrong now may be what they would mend.
+    run.findings += [replace(finding, severity="warning") for finding in found] if run.check_mode else found
 
-        def gpu_nodes() -> list[Node]:
-            return [node for node in map(Node, watches.items(query)) if node.has_gpu or pool_of(node, pools)]
 
-        nodes = gpu_nodes()
-        pools = [pool for pool in pools if selects(request.selector, pool.node_labels) or _has_nodes(pool, nodes)]
+class _Test:
+    def __init__(
+        self, kube: Kube, watches: Watches, session: Session, request: Request, pools: list[Pool], run: Run
+    ) -> None:
+        self._kube, self._watches, self._session, self._request, self._run = kube, watches, session, request, run
+        self._pools, self._deadline = pools, Deadline(request.seconds)
+        self._query = Query(path("nodes"), selector_text(request.selector))
+
+    def without_nodes(self, refusal: str) -> list[Finding]:
+        request, run = self._request, self._run
+        if request.all_gpus:
+            raise GpuReadyError(invalid(f"test_gpus: all needs each node's GPU count ({refusal})"))
+        outcomes, seat = test_blind(self._kube, self._watches, self._session, request, self._pools, self._deadline, run)
+        nodes = [Node({"metadata": {"name": name}}) for name in outcomes]
+        expected = request.expected_nodes or sum(pool.expected_nodes for pool in self._pools if not request.selector)
+        run.result = report(nodes, outcomes, [], [], max(expected - len(nodes), 0))
+        # Nothing shows that there are no other GPU nodes, unless their number is known.
+        run.result |= {
+            "proven": run.result["proven"] and bool(expected),
+            "coverage": "schedulable",
+            "pod_snippets": {"-": gpu_pod_spec(seat)},
+        }
+        limit = skipped(
+            "GPU nodes that a test pod could not reach", f"only {len(nodes)} could be seen, since {refusal}"
+        )
+        return [
+            limit,
+            *([] if run.check_mode else _coverage(replace(request, expected_nodes=expected), nodes, outcomes, [])),
+        ]
+
+    def on_every_node(self) -> list[Finding]:
+        kube, request, run = self._kube, self._request, self._run
+        nodes, found = self._gpu_nodes(), []
+        pools = [pool for pool in self._pools if selects(request.selector, pool.node_labels) or _has_nodes(pool, nodes)]
         pods = _pods_on(kube, nodes, run)
         waking = [pool for pool in _sleeping(pools, nodes) if pool.wakes_for_pods and request.wakes(pool.name)]
         if not run.check_mode:
-            session.forbid_preemption(pods)
+            self._session.forbid_preemption(pods)
         if waking and not run.check_mode:
             try:
-                wake(kube, watches, session, waking, deadline, run)
+                wake(kube, self._watches, self._session, waking, self._deadline, run)
             except GpuReadyError as error:
                 # The other pools are still worth testing, for what time is left.
                 found += error.findings
-            nodes = gpu_nodes()
+            nodes = self._gpu_nodes()
             pods = _pods_on(kube, nodes, run)
 
         on_node, classes = by_node(pods), _runtime_classes(kube)
+        outcomes = self._outcomes(nodes, pools, on_node, classes)
+        asleep = [pool.name for pool in _sleeping(pools, nodes) if not pool.expected_nodes]
+        real_pools = [pool for pool in pools if pool.status != "planned" or not run.check_mode]
+        absent = missing_nodes(real_pools, nodes, request.selector)
+        missing = sum(
+            pool.expected_nodes - sum(bool(pool_of(n, [pool])) for n in nodes) for pool in pools if pool.name in absent
+        )
+        run.result = report(nodes, outcomes, pools, asleep, max(missing, request.expected_nodes - len(nodes)))
+        examples = {
+            entry["pool"] or "-": entry["name"]
+            for entry in run.result["nodes"]
+            if entry["status"] not in ("failed", "not_ready")
+        }
+        by_name = {node.name: node for node in nodes}
+        snippets = {pool: snippet(by_name[name], on_node.get(name, []), classes) for pool, name in examples.items()}
+        run.result |= {
+            "coverage": "all",
+            "pod_snippets": {pool.name: gpu_pod_spec(pool.seat) for pool in pools} | snippets,
+        }
+        clashes = (plugin_clash(node, on_node.get(node.name, [])) for node in nodes)
+        found += [*absent.values(), *_coverage(request, nodes, outcomes, asleep)]
+        return found + [replace(clash, severity="warning") for clash in clashes if clash]
+
+    def _gpu_nodes(self) -> list[Node]:
+        return [
+            node for node in map(Node, self._watches.items(self._query)) if node.has_gpu or pool_of(node, self._pools)
+        ]
+
+    def _outcomes(
+        self, nodes: list[Node], pools: list[Pool], pods: dict[str, list[Json]], classes: list[str]
+    ) -> dict[str, Outcome]:
         sorted_out = {
-            node.name: triage(node, pool_of(node, pools), on_node.get(node.name, []), request, classes)
+            node.name: triage(node, pool_of(node, pools), pods.get(node.name, []), self._request, classes)
             for node in nodes
         }
         seats = {name: seat for name, seat in sorted_out.items() if isinstance(seat, Seat)}
         outcomes = {name: outcome for name, outcome in sorted_out.items() if isinstance(outcome, Outcome)}
-        outcomes |= _diagnosed(kube, [node for node in nodes if node.name in outcomes], outcomes, on_node, pools)
-        if run.check_mode:
-            outcomes |= {name: Outcome("planned") for name in seats}
-        elif seats:
-            outcomes |= Runner(kube, watches, query, session, request).test(seats, deadline, run)
-
-    asleep = [pool.name for pool in _sleeping(pools, nodes) if not pool.expected_nodes]
-    real_pools = [pool for pool in pools if pool.status != "planned" or not run.check_mode]
-    absent = missing_nodes(real_pools, nodes, request.selector)
-    missing = sum(
-        pool.expected_nodes - sum(pool_of(n, [pool]) is not None for n in nodes)
-        for pool in real_pools
-        if pool.name in absent
-    )
-    run.result = report(nodes, outcomes, pools, asleep, max(missing, request.expected_nodes - len(nodes)))
-    found += [*absent.values(), *_coverage(request, nodes, outcomes, asleep)]
-    found += [replace(clash, severity="warning") for n in nodes if (clash := plugin_clash(n, on_node.get(n.name, [])))]
-    # In check mode the tasks before this one have not run, so what is wrong now may be what they would mend.
-    run.findings += [replace(finding, severity="warning") for finding in found] if run.check_mode else found
+        outcomes |= _diagnosed(self._kube, [node for node in nodes if node.name in outcomes], outcomes, pods, pools)
+        if self._run.check_mode or not seats:
+            return outcomes | {name: Outcome("planned") for name in seats}
+        runner = Runner(self._kube, self._watches, self._query, self._session, self._request)
+        return outcomes | runner.test(seats, self._deadline, self._run)
 
 
 def _has_nodes(pool: Pool, nodes: Sequence[Node]) -> bool:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._diagnosis.engine import shortfall
 from .._documents import Json, dig
 from .._findings import Finding, some
 from .._kube.nodes import GKE_POOL, Node
 from .._kube.pods import component, held_gpus, is_gpu_job, job_names
+from .._kube.workload import Seat, gpu_pod_spec
 from .._providers.model import Pool
-from .pod import Seat
 from .request import Request
 
 # Under time-sharing a node can offer hundreds of slots; each is a container.
@@ -59,6 +59,12 @@ def triage(
         _runtime_class(node, pods, runtime_classes),
         node.name,
     )
+
+
+def snippet(node: Node, pods: Sequence[Json], runtime_classes: Collection[str]) -> Json:
+    """For users' own pods, on this node and those like it."""
+    seat = Seat(node.labels, node.taints, sorted(node.allocatable)[:1], _runtime_class(node, pods, runtime_classes))
+    return gpu_pod_spec(replace(seat, node_selector=node.pool_selector))
 
 
 def _devices(node: Node, pool: Pool | None) -> int:

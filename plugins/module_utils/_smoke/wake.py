@@ -8,13 +8,11 @@ from dataclasses import replace
 from .._diagnosis.engine import Verdict, newest_by_object
 from .._findings import Finding
 from .._kube.client import Kube, path
-from .._kube.taints import GPU_TAINT
 from .._kube.watch import Query, Watches
 from .._providers.model import Pool, pool_of
 from .._readiness import Goal, Readiness
 from .._run import Run
 from .._wait import Deadline
-from .pod import Seat
 from .session import Session
 
 # The autoscaler takes a while to learn of a new pool, and says "no" until then.
@@ -23,12 +21,8 @@ _FINAL_AFTER = {"FailedScaleUp": 5.0, "NotTriggerScaleUp": 300.0}
 
 def wake(kube: Kube, watches: Watches, session: Session, pools: Sequence[Pool], deadline: Deadline, run: Run) -> None:
     """Returns once each pool has a node that offers its GPUs. The test proper then treats that like any other node."""
-    names = {
-        session.start(
-            Seat(pool.node_labels, (GPU_TAINT, *pool.taints), [GPU_TAINT.key], node_selector=pool.node_selector)
-        ): pool.name
-        for pool in pools
-    }
+    # Its runtime class may not exist before the pool's first node does.
+    names = {session.start(replace(pool.seat, runtime_class=None)): pool.name for pool in pools}
 
     def refusals() -> list[Verdict]:
         events = watches.items(Query(path("events", session.namespace), fields="source=cluster-autoscaler"))

@@ -13,7 +13,7 @@ from ..._http import Endpoint
 from ..._kube.access import CloudAccess
 from ..._kube.taints import GPU_TAINT
 from ..._wait import Deadline, in_parallel
-from ..base import ClusterMissing, Progress
+from ..base import ClusterMissing, Progress, Traits
 from ..model import ClusterDesign, Effect, Pool, PoolDesign, PoolSpec, Step
 from . import cluster, steps
 from .api import GkeApi
@@ -24,7 +24,7 @@ from .view import ZONE_SIZES, accelerator, pool_of
 
 
 class Gke:
-    taints_new_pools = True
+    traits = Traits(taints_new_pools=True)
 
     def __init__(self, cluster_name: str | None, options: Json) -> None:
         self._options = options

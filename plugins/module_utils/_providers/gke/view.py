@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from ..._catalog import canonical_name
 from ..._documents import Json, dig
-from ..._kube.nodes import GKE_ACCELERATOR, GKE_MANAGED_DRIVER, GKE_NO_PLUGIN, GKE_OS, GKE_POOL
+from ..._kube.nodes import (
+    GKE_ACCELERATOR,
+    GKE_MANAGED_DRIVER,
+    GKE_NO_PLUGIN,
+    GKE_OS,
+    GKE_POOL,
+    GKE_SANDBOX,
+    GKE_SHARING,
+)
 from ..model import Autoscaling, Pool, Sharing, Status
 from ..translate import taints_from_enums
 from .settings import read_settings
@@ -42,6 +50,8 @@ def pool_of(document: Json) -> Pool:
         node_labels[GKE_MANAGED_DRIVER] = mode.lower()
     sharing = gpu.get("gpuSharingConfig") or {}
     strategy = sharing.get("gpuSharingStrategy", "").lower().replace("_", "-")
+    node_labels |= {GKE_SHARING: strategy} if strategy else {}
+    node_labels |= {GKE_SANDBOX: "gvisor"} if options["sandbox"] else {}
     conditions = (entry.get("message", "") for entry in document.get("conditions", []))
     return Pool(
         name=document["name"],

@@ -13,7 +13,7 @@ from ..._http import Credential, Endpoint, Login
 from ..._kube.access import CloudAccess
 from ..._kube.nodes import MAGNUM_POOL_LABELS
 from ..._wait import Deadline, in_parallel
-from ..base import ClusterMissing, NodeLabels, Progress
+from ..base import ClusterMissing, NodeLabels, Progress, Traits
 from ..model import ClusterDesign, Pool, PoolDesign, PoolSpec, Step
 from . import catalyst, cluster
 from .api import MagnumApi
@@ -22,7 +22,7 @@ from .groups import Groups
 
 
 class Magnum:
-    taints_new_pools = False
+    traits = Traits()
 
     def __init__(self, cluster_name: str | None, options: Json, node_labels: NodeLabels) -> None:
         self._api, self._node_labels, self._known_label = MagnumApi(cluster_name, options), node_labels, ""
@@ -54,9 +54,13 @@ class Magnum:
         return self._known_label or (catalyst.NODE_GROUP_LABEL if self._on_catalyst else MAGNUM_POOL_LABELS[1])
 
     def _read_groups(self) -> Groups:
-        stores = lambda: self._api.stores_node_settings  # noqa: E731
         self._groups = Groups(
-            self._api.read_cluster(), self._flavor, lambda: self._flavors, self._node_label, self._on_catalyst, stores
+            self._api.read_cluster(),
+            self._flavor,
+            lambda: self._flavors,
+            self._node_label,
+            self._on_catalyst,
+            lambda: self._api.stores_node_settings,
         )
         return self._groups
 

@@ -12,7 +12,7 @@ from ..._findings import Finding, invalid
 from ..._http import Endpoint
 from ..._kube.access import CloudAccess
 from ..._wait import Deadline, in_parallel
-from ..base import ClusterMissing, Progress
+from ..base import ClusterMissing, Progress, Traits
 from ..model import ClusterDesign, Pool, PoolDesign, PoolSpec, Step
 from . import cluster, steps
 from .api import NAME, YandexApi
@@ -20,7 +20,7 @@ from .groups import pool_of, render
 
 
 class Yandex:
-    taints_new_pools = False
+    traits = Traits()
 
     def __init__(self, cluster_name: str | None, options: Json) -> None:
         self._api, self._control_plane = YandexApi(cluster_name, options), options.get("control_plane")

@@ -1,0 +1,5 @@
+---
+- name: Google Distributed Cloud clusters
+  ansible.builtin.import_playbook: site.yml
+  vars:
+    __gpu_playbook_provider: gdc

@@ -1,0 +1,109 @@
+"""Rafay's v3 API. It has no version check and thin public evidence, so every write is read back."""
+
+from __future__ import annotations
+
+import base64
+import os
+
+from ..._documents import Json, dig
+from ..._errors import ApiError, GpuReadyError, ignoring, raise_errors
+from ..._findings import Finding, invalid
+from ..._http import Credential, Endpoint, Http, Login, segment
+from ..._wait import Deadline, attempts
+from ..base import ClusterMissing, Overtaken, Progress
+
+DONE, FAILED = "StatusOK", "StatusFailed"
+_ENDED = (DONE, FAILED, "StatusPartiallyReady")
+_MOST_LOST_WRITES = 3
+
+
+def condition_of(status: Json) -> str:
+    return str(dig(status, "commonStatus", "conditionStatus", default=""))
+
+
+def is_busy(status: Json) -> bool:
+    return condition_of(status) not in _ENDED
+
+
+def trouble_of(status: Json) -> str:
+    holders = [status.get("gke") or {}, *dig(status, "gke", "nodepools", default=[])]
+    unmet = [
+        each.get("reason")
+        for holder in holders
+        for each in holder.get("conditions") or []
+        if each.get("status") == "False"
+    ]
+    return "; ".join(dict.fromkeys(filter(None, [dig(status, "commonStatus", "reason"), *unmet])))
+
+
+class RafayApi:
+    def __init__(self, cluster: str | None, options: Json) -> None:
+        self.cluster_name: str = cluster or ""
+        self.project: str = options.get("project") or os.environ.get("RCTL_PROJECT", "")
+        key = options.get("api_key") or os.environ.get("RCTL_API_KEY", "").strip()
+        needed = {"cluster": cluster, "rafay.project": self.project, "rafay.api_key": key}
+        raise_errors(invalid(f"provider rafay needs {name}") for name, value in needed.items() if not value)
+        host = options.get("endpoint") or os.environ.get("RCTL_REST_ENDPOINT") or "console.rafay.dev"
+        url = host if "://" in host else f"https://{host}"
+        self._http = Http("Rafay API", Endpoint(url, Login(lambda: Credential(key)), token_header="X-API-KEY"))
+        # The older routes take the key under another name.
+        self._older_header = {"X-RAFAY-API-KEYID": key}
+        self._clusters = f"/apis/infra.k8smgmt.io/v3/projects/{segment(self.project)}/clusters"
+        self._path, self._lost_writes = f"{self._clusters}/{segment(self.cluster_name)}", 0
+
+    def find(self) -> Json | None:
+        with ignoring(404):
+            return self._http.json("GET", self._path)
+        return None
+
+    def read(self) -> Json:
+        if (cluster := self.find()) is None:
+            raise ClusterMissing(
+                Finding("cluster_not_found", f"project {self.project} has no cluster {self.cluster_name}")
+            )
+        if str(dig(cluster, "spec", "type")).lower() != "gke":
+            fix = "Use provider: kubernetes with its kubeconfig."
+            raise GpuReadyError(invalid(f"{self.cluster_name} is of type {dig(cluster, 'spec', 'type')}, not gke", fix))
+        return cluster
+
+    def status(self) -> Json:
+        with ignoring(404):
+            return self._http.json("GET", f"{self._path}/status").get("status") or {}
+        return {}
+
+    def write(self, cluster: Json) -> None:
+        """Never repeated as it is: by then it could overwrite someone. The caller reads and plans again."""
+        try:
+            self._http.send(
+                "POST", self._clusters, {key: value for key, value in cluster.items() if key != "status"}, patience=0
+            )
+        except GpuReadyError as error:
+            self._lost_writes += 1
+            refused = isinstance(error, ApiError) and error.status < 500 and error.status != 429
+            if refused or self._lost_writes == _MOST_LOST_WRITES:
+                raise
+            raise Overtaken from None
+
+    def delete(self) -> None:
+        with ignoring(404):
+            self._http.send("DELETE", self._path)
+
+    def await_idle(self, deadline: Deadline, progress: Progress) -> Json:
+        for _attempt in attempts(deadline):
+            if not (status := self.status()) or not is_busy(status):
+                return status
+            progress(f"cluster {self.cluster_name} is {condition_of(status)}")
+        raise GpuReadyError(
+            Finding("timed_out", f"cluster {self.cluster_name} is still busy after {deadline.seconds} s")
+        )
+
+    def await_start(self, earlier: Json, deadline: Deadline) -> None:
+        """For up to a minute, the status can still be that of the operation before."""
+        for _attempt in attempts(Deadline(min(deadline.left, 60))):
+            if self.status() != earlier:
+                return
+
+    def kubeconfig(self) -> str:
+        query = {"opts.selector": f"rafay.dev/clusterName={self.cluster_name}"}
+        reply = self._http.json("GET", "/v2/sentry/kubeconfig/user", query=query, headers=self._older_header)
+        return base64.b64decode(reply["data"]).decode()

@@ -1,0 +1,124 @@
+"""A user's Rafay cluster spec, v3 or v2, as a v3 document."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..._documents import Json, KeyPath, dig, put
+from ..._errors import GpuReadyError, needing, raise_errors
+from ..._findings import Finding, invalid
+from ..._input import read_text
+from ..translate import under
+
+V3 = "infra.k8smgmt.io/v3"
+_LARGEST = 1024 * 1024
+# A v2 key, and where it and all below it go in v3. None: v3 has no such key, and needs none.
+_CLUSTER_KEYS: dict[str, str | None] = {
+    **{
+        key: key
+        for key in ("kind", "metadata", "spec.blueprint", "spec.cloudCredentials", "spec.config.controlPlaneVersion")
+    },
+    **{f"spec.config.network.{key}": f"spec.config.network.{key}" for key in ("name", "maxPodsPerNode")},
+    **dict.fromkeys(("apiVersion", "spec.type", "spec.config.name", "spec.config.nodePools")),
+    "spec.config.project": "spec.config.gcpProject",
+    "spec.config.feature": "spec.config.features",
+    "spec.config.location.type": "spec.config.location.type",
+    "spec.config.location.zone": "spec.config.location.config.zone",
+    "spec.config.location.region": "spec.config.location.config",
+    "spec.config.network.nodeSubnetName": "spec.config.network.subnetName",
+    "spec.config.network.networkAccess.privacy": "spec.config.network.access.type",
+    "spec.config.network.enableVPCNativeTraffic": "spec.config.network.enableVPCNativetraffic",
+}
+_POOL_KEYS: dict[str, str | None] = {
+    **{key: key for key in ("name", "nodeVersion", "size", "upgradeSettings.strategy")},
+    **{
+        f"machineConfig.{key}": f"machineConfig.{key}"
+        for key in ("machineType", "imageType", "bootDiskType", "bootDiskSize")
+    },
+    "machineConfig.accelerators": None,
+    "upgradeSettings.surgeSettings": "upgradeSettings.config",
+    "nodeMetadata.kubernetesLabels": "metadata.kubernetesLabels",
+    "nodeMetadata.gceInstanceMetadata": "metadata.gceInstanceMetadata",
+}
+_GPU_KEYS: dict[str, str | None] = {
+    "type": "type",
+    "count": "count",
+    "driverInstallation.type": "gpuDriverInstallation.type",
+}
+_NUMBERS = ("size", "count", "bootDiskSize", "maxPodsPerNode", "maxSurge", "maxUnavailable", "minNodes", "maxNodes")
+
+
+def read_spec(path: str) -> Json:
+    with needing("PyYAML"):
+        import yaml
+
+    text = read_text("rafay_options.spec_file", path)
+    if len(text) > _LARGEST:
+        raise GpuReadyError(invalid(f"{path} is larger than 1 MiB"))
+    try:
+        documents = [document for document in yaml.safe_load_all(text) if document]
+    except yaml.YAMLError as error:
+        raise GpuReadyError(invalid(f"{path} is not valid YAML: {error}")) from None
+    if len(documents) != 1 or dig(documents[0], "kind") != "Cluster":
+        raise GpuReadyError(invalid(f"{path} must hold exactly one document, of kind Cluster"))
+    problems: list[Finding] = []
+    spec: Json = _typed(documents[0], (), problems)
+    if str(dig(spec, "spec", "type")).lower() != "gke" or not isinstance(
+        dig(spec, "spec", "config", "nodePools"), list
+    ):
+        raise GpuReadyError(invalid(f"{path} is not the spec of a GKE cluster with node pools"))
+    if spec.get("apiVersion") == "infra.k8smgmt.io/v2":
+        spec = _from_v2(spec, problems)
+    elif spec.get("apiVersion") != V3:
+        problems.append(invalid(f"apiVersion {spec.get('apiVersion')} is neither v2 nor v3 of infra.k8smgmt.io"))
+    problems += [
+        invalid("a node pool has no name") for pool in spec["spec"]["config"]["nodePools"] if not dig(pool, "name")
+    ]
+    raise_errors(problems)
+    spec["spec"]["type"] = "gke"
+    return spec
+
+
+def _typed(value: Any, path: KeyPath, problems: list[Finding]) -> Any:
+    """Without what the server writes, and with counts as numbers."""
+    if isinstance(value, dict):
+        kept = {key: inner for key, inner in value.items() if key not in ("createdAt", "modifiedAt", "status")}
+        return {key: _typed(inner, (*path, str(key)), problems) for key, inner in kept.items()}
+    if isinstance(value, list):
+        return [_typed(inner, path, problems) for inner in value]
+    if not isinstance(value, str | int | None):
+        problems.append(invalid(f"{'.'.join(path)} is read as {value!r}, which may not be what was typed", "Quote it."))
+    return int(value) if isinstance(value, str) and path[-1] in _NUMBERS and value.strip().isdigit() else value
+
+
+def _from_v2(spec: Json, problems: list[Finding]) -> Json:
+    converted = {**_moved(spec, _CLUSTER_KEYS, "", problems), "apiVersion": V3}
+    pools = []
+    for pool in spec["spec"]["config"]["nodePools"]:
+        pools.append(_moved(pool, _POOL_KEYS, "nodePools[].", problems))
+        if gpus := dig(pool, "machineConfig", "accelerators"):
+            moved = [_moved(gpu, _GPU_KEYS, "accelerators[].", problems) for gpu in gpus]
+            put(pools[-1], ("machineConfig", "accelerators"), moved)
+    put(converted, ("spec", "config", "nodePools"), pools)
+    return converted
+
+
+def _moved(document: Any, keys: dict[str, str | None], where: str, problems: list[Finding]) -> Json:
+    result: Json = {}
+    for path, value in _settings(document, ()):
+        if (known := under(".".join(path), keys)) is None:
+            problems.append(
+                invalid(f"the v2 key {where}{'.'.join(path)} has no known v3 form", "Write the spec as v3.")
+            )
+        elif target := keys[known]:
+            put(result, (*target.split("."), *path[known.count(".") + 1 :]), value)
+    return result
+
+
+def _settings(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _settings(inner, (*path, str(key)))
+    elif value is not None:
+        yield path, value
