@@ -9,7 +9,7 @@ from typing import Any
 
 from ._documents import Json
 from ._errors import GpuReadyError
-from ._findings import invalid
+from ._findings import Finding, invalid
 
 
 def tidied(params: Mapping[str, Any], spec: Mapping[str, Json]) -> Json:
@@ -22,6 +22,15 @@ def tidied(params: Mapping[str, Any], spec: Mapping[str, Json]) -> Json:
         if option is None or value not in (None, ""):
             result[name] = value
     return result
+
+
+def misread_numbers(params: Mapping[str, Any], spec: Mapping[str, Json]) -> list[Finding]:
+    """YAML reads the version 1.30 as the number 1.3."""
+    return [
+        invalid(f"{name} was read as the number {value}, which loses trailing zeros", "Quote it.")
+        for name, value in params.items()
+        if isinstance(value, float) and spec.get(name, {}).get("type") == "str"
+    ]
 
 
 def _tidied_value(value: Any, option: Json) -> Any:

@@ -10,9 +10,9 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ._connection import CONNECTION_OPTIONS, Connection
 from ._documents import Json
-from ._errors import GpuReadyError
+from ._errors import GpuReadyError, raise_errors
 from ._findings import Finding, errors, grouped, invalid
-from ._input import tidied
+from ._input import misread_numbers, tidied
 from ._run import Run
 from ._secrets import secrets_among, secrets_in
 
@@ -24,6 +24,7 @@ class _Module(AnsibleModule):
 
     def _load_params(self) -> None:
         super()._load_params()
+        self.misread = misread_numbers(self.params, self.argument_spec)
         self.params = tidied(self.params, self.argument_spec)
         if isinstance(self.params.get("kubeconfig"), dict):
             # As one text it is masked whole; a login plugin's arguments can hold anything.
@@ -37,6 +38,7 @@ def run_module(options: Mapping[str, Json], job: Job) -> None:
     # A cancelled job unwinds like Ctrl-C, so that it cleans up after itself.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        raise_errors(module.misread)
         if module.params.get("wait_timeout", 1) < 1:
             raise GpuReadyError(invalid("wait_timeout must be at least 1 second"))
         job(module.params, Connection(module.params), run)

@@ -59,6 +59,10 @@ options:
     description: Results of M(gpuready.k8s.gpu_nodepool). Only these pools are served. If omitted, all GPU pools.
     type: list
     elements: dict
+  other_pools:
+    description: Serve the cluster's other GPU pools too, not only those in O(pools).
+    type: bool
+    default: false
   tolerate:
     description: Taints that the nodes will get later. Those that they have now are tolerated anyway.
     type: list
@@ -121,6 +125,7 @@ OPTIONS: dict[str, Json] = {
     "namespace": {"type": "str"},
     "node_selector": {"type": "dict"},
     "pools": {"type": "list", "elements": "dict"},
+    "other_pools": {"type": "bool", "default": False},
     "tolerate": {"type": "list", "elements": "raw"},
     "allow_disruption": {"type": "bool", "default": False},
     "wait": {"type": "bool", "default": True},

@@ -13,7 +13,7 @@ from ..module_utils._connection import CONNECTION_OPTIONS
 from ..module_utils._documents import Json, dig
 from ..module_utils._drivers import request as driver_request
 from ..module_utils._findings import Finding
-from ..module_utils._input import tidied
+from ..module_utils._input import misread_numbers, tidied
 from ..module_utils._kube.access import CLUSTER_OPTIONS
 from ..module_utils._pools.spec import parse_pool
 from ..module_utils._smoke import request as smoke_request
@@ -92,7 +92,7 @@ def _option_problems(name: str, given: Any, spec: Json, parse: Parser | None) ->
         return
     spec = {**CONNECTION_OPTIONS, **spec}
     checked = ArgumentSpecValidator(spec).validate(tidied(given, spec))
-    findings: list[Finding] = []
+    findings = misread_numbers(given, spec)
     if parse and not checked.error_messages:
         parse(checked.validated_parameters, findings)
     messages = [*checked.error_messages, *(finding.evidence for finding in findings)]

@@ -132,6 +132,8 @@ def test_platforms_end_proven(lab, kube, machine, arguments, expected):
         ({}, {"env": {"PATH": ""}}, "missing_dependency", "helm"),
         ({}, {"chart_ref": "/no/such/chart"}, "invalid_option", "chart_ref"),
         ({}, {"chart_version": "v1.2.3"}, "helm_failed", "v1.2.3"),
+        ({}, {"chart_version": 26.10}, "invalid_option", "Quote it"),
+        ({}, {"chart_ref": "https://me:hunter2@127.0.0.1:1/charts"}, "invalid_option", "holds a login"),
         ({}, {"method": "daemonset"}, "invalid_option", "no selected node"),
         ({"labels": {"kubernetes.azure.com/agentpool": "gpu"}}, {}, "invalid_option", "host_driver"),
         (
@@ -168,6 +170,30 @@ def test_adopts_a_release_of_any_name_and_never_removes_it(lab, kube, charts):
     )
     removal = kube.driver(state="absent")
     assert not removal["changed"] and removal.warnings == ["left_alone"] and lab.gpus("gpu") == 1
+
+
+def test_an_adopted_release_keeps_its_own_placement_and_tolerations(lab, kube, charts):
+    lab.kubelets.add(Machine("gpu", 1, labels={"gpu": "yes"}), Machine("cpu"), Machine("database", taints=DEDICATED))
+    install_by_hand(
+        lab, charts, "node-feature-discovery.worker.nodeSelector.gpu=yes", "daemonsets.tolerations[0].key=theirs"
+    )
+    result = kube.driver()
+    assert not result["changed"] and [node["name"] for node in result["nodes"]] == ["gpu"]
+
+
+def test_an_operator_that_would_land_beside_another_device_plugin_is_refused(lab, kube, charts):
+    lab.kubelets.add(
+        Machine("ours", 1), Machine("theirs", 1, host_driver="550", host_toolkit=True, labels={"own": "plugin"})
+    )
+    lab.run_device_plugin(nodeSelector={"own": "plugin"})
+    install_by_hand(lab, charts)
+    until(lambda: lab.gpus("ours"), "the operator")
+    assert [(found["cause"], found["nodes"]) for found in kube.driver.fails()["findings"]] == [
+        ("two_device_plugins", ["theirs"])
+    ]
+
+    kube.taint(labels={"nvidia.com/gpu.deploy.operands": False}, node_selector={"own": "plugin"})
+    assert kube.driver()["owners"] == {"ours": "operator", "theirs": "managed"}
 
 
 def test_an_operator_under_gitops_is_checked_but_not_changed(lab, kube, charts):

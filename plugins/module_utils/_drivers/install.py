@@ -154,6 +154,7 @@ class _Job:
     def _await_discovery(self, plan: OperatorPlan) -> bool:
         """Whether there were nodes to discover."""
         unseen = {node.name for node in plan.candidates if node.ready and node.taints and not node.has_gpu}
+        unseen &= plan.discoverable
         with Watches(self._connection.kube) as watches:
             for _change in watches.changes(Deadline(min(self._deadline.left, 300))) if unseen else ():
                 nodes = map(Node, watches.items(Query(path("nodes"), selector_text(self._request.selector))))
@@ -184,22 +185,19 @@ class _Job:
 
     def _operator_goal(self, plan: OperatorPlan) -> OperatorGoal:
         driver = dig(read_policy(self._connection.kube), "spec", "driver", default={})
-        sent, live = dig(plan.values, "driver", "version"), driver.get("version")
-        if self._request.driver_version and driver.get("enabled") and sent and live != sent:
+        sent, live = plan.driver_version, driver.get("version")
+        if sent and live != sent:
             evidence = f"the release asks for driver {sent}, but the ClusterPolicy was edited to {live}"
             raise GpuReadyError(Finding("change_not_kept", evidence))
         # Without automatic upgrades, old driver pods stay until someone deletes them.
         rolls_out = driver.get("enabled") and dig(driver, "upgradePolicy", "autoUpgrade")
-        candidates = {node.name for node in plan.candidates}
-        return OperatorGoal(
-            plan.namespace, live if rolls_out else None, lambda node: node.name in candidates and bool(plan.version)
-        )
+        return OperatorGoal(plan.namespace, live if rolls_out else None, lambda node: node.name in plan.discoverable)
 
     def _report(self, plan: _Plan) -> None:
         release = plan.operator and {
             "name": plan.operator.release_name or None,
             "namespace": plan.operator.namespace,
-            "chart_version": plan.operator.version,
+            "chart_version": plan.operator.version or None,
         }
         owners = {group.name: group.owner for group in plan.fleet.groups if group.in_scope}
         self._run.result = {"release": release, "owners": owners, "nodes": []}

@@ -126,6 +126,9 @@ class Node:
     def has_gpu(self) -> bool:
         """Also true before a driver runs, and after the device plugin has died."""
         labels = self.labels
+        if labels.get("nvidia.com/gpu.workload.config", "").startswith("vm-"):
+            # Its cards are for virtual machines.
+            return False
         return (
             bool(self.capacity)
             or any(labels.get(label) == "true" for label in (OPERATOR_PRESENT, *NFD_GPU_LABELS))

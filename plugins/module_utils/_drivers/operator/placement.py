@@ -14,9 +14,11 @@ from ..._kube.client import name_of
 from ..._kube.labels import REQUIRED_AFFINITY, affinity_term, placed_on, selects
 from ..._kube.nodes import NFD_GPU_LABELS, OPERATOR_OPT_OUT, Node
 from ..._kube.pods import pod_spec
+from ..._kube.taints import tolerating
 from ..fleet import Fleet, Group
 from ..request import Request
 
+_NO_DAEMONSETS = {"kubernetes.io/os": "windows", "type": "virtual-kubelet", "eks.amazonaws.com/compute-type": "fargate"}
 NFD_WORKER = ("node-feature-discovery", "worker")
 
 
@@ -38,7 +40,7 @@ def candidates(fleet: Fleet, selectors: list[dict[str, str]] | None) -> list[Nod
         node
         for node in fleet.nodes
         if (node.has_gpu or not node.discovered)
-        and node.labels.get("kubernetes.io/os") != "windows"
+        and not any(node.labels.get(key) == value for key, value in _NO_DAEMONSETS.items())
         and any(tuple((key, node.labels.get(key)) for key in shape) in wanted for shape in keys)
     ]
 
@@ -51,10 +53,21 @@ def confine(values: Json, selectors: list[dict[str, str]] | None, *, first_insta
         put(values, (*NFD_WORKER, *REQUIRED_AFFINITY), [*(terms or []), *new])
 
 
+def own_discovery(effective: Json) -> list[Json]:
+    return [dig(effective, *NFD_WORKER, default={})] if dig(effective, "nfd", "enabled") is not False else []
+
+
 def discovery_specs(fleet: Fleet, effective: Json, home: str | None) -> list[Json]:
     """The placement of every NFD worker that will run: the release's own, and anyone else's."""
-    own = [dig(effective, *NFD_WORKER, default={})] if dig(effective, "nfd", "enabled") is not False else []
-    return own + [pod_spec(item) for item in other_discovery(fleet, home)]
+    return own_discovery(effective) + [pod_spec(item) for item in other_discovery(fleet, home)]
+
+
+def discoverable(nodes: Sequence[Node], specs: Sequence[Json]) -> frozenset[str]:
+    def runs_on(spec: Json, node: Node) -> bool:
+        tolerations = spec.get("tolerations") or []
+        return placed_on(spec, node.labels) and tolerating(node.taints, tolerations) == tolerations
+
+    return frozenset(node.name for node in nodes if any(runs_on(spec, node) for spec in specs))
 
 
 def other_discovery(fleet: Fleet, home: str | None) -> list[Json]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from ..._documents import Json, dig, merged, put, version_numbers
 from ..._findings import Finding, invalid
+from ..._kube.labels import placed_on
 from ..._kube.nodes import GKE_POOL, OPERATOR_OPT_OUT, OPERATOR_PRESENT, Node
+from ..._kube.taints import GPU_TAINT
 from ..fleet import Fleet, Group
 from ..installer import HOST_DRIVER_DIR
 from ..request import Request
@@ -16,16 +18,20 @@ from . import values as chart_values
 from .chart import CHART_NAME, Chart, is_local, open_chart
 from .release import DEFAULT_NAMESPACE, Installed, Release
 
+Pull = Callable[[str | None, str], Chart]
+
 
 @dataclass(frozen=True)
 class OperatorPlan:
     namespace: str
-    release_name: str
-    version: str | None
-    values: Json
+    on_gke: bool
     candidates: list[Node]
     installer_groups: list[Group]  # those that get their driver from Google's installer
-    on_gke: bool
+    discoverable: frozenset[str] = frozenset()  # the candidates that node discovery will reach
+    release_name: str = ""  # empty: something else manages the operator
+    version: str = ""
+    driver_version: str | None = None
+    values: Json = field(default_factory=dict)
     chart: Chart | None = None  # set only if the release must change
     disruptive: tuple[str, ...] = ()
 
@@ -35,150 +41,146 @@ def served_nodes(fleet: Fleet) -> list[Node]:
 
 
 def plan_operator(
-    request: Request,
-    fleet: Fleet,
-    installed: Installed | None,
-    pull: Callable[[str | None, str], Chart],
-    findings: list[Finding],
+    request: Request, fleet: Fleet, installed: Installed | None, pull: Pull, findings: list[Finding]
 ) -> OperatorPlan:
-    groups, selectors = fleet.chosen("operator"), placement.confinement(request, fleet)
-    nodes = placement.candidates(fleet, selectors)
-    on_gke = any(GKE_POOL in node.labels for node in fleet.nodes) or any(group.on_gke for group in groups)
+    planner = _Planner(request, fleet, installed.release if installed else None, findings)
     namespace = installed.namespace if installed else request.namespace or DEFAULT_NAMESPACE
     if request.namespace not in (None, namespace):
         findings.append(Finding("left_alone", f"the operator stays in namespace {namespace}", severity="warning"))
-    if installed and installed.other_manager:
-        if request.values or request.chart_version or request.driver_version:
-            evidence = f"{installed.other_manager} manages the operator, so values and versions cannot be applied"
-            findings.append(Finding("left_alone", evidence))
-        spec = dig(installed.policy, "spec", default={})
-        return OperatorPlan(namespace, "", None, {}, nodes, _installer_groups(groups, spec, findings), on_gke)
+    if not (installed and installed.other_manager):
+        return planner.plan_release(namespace, pull)
+    if request.values or request.chart_version or request.driver_version:
+        evidence = f"{installed.other_manager} manages the operator, so values and versions cannot be applied"
+        findings.append(Finding("left_alone", evidence))
+    return planner.plan_around(namespace, dig(installed.policy, "spec", default={}))
 
-    release = installed.release if installed else None
-    # Before discovery, any candidate may have a GPU of any age.
-    gpu_nodes = [node for node in nodes if node.has_gpu] or nodes
-    models = [model for group in groups for model in group.models]
-    advised = next((group.pool.operator_defaults for group in groups if group.pool), {})
-    source = request.chart_ref or advised.get("chart_ref")
-    chart = open_chart(request.chart_ref) if request.chart_ref and is_local(request.chart_ref) else None
-    if chart and request.chart_version not in (None, chart.version):
-        findings.append(invalid(f"chart_version is {request.chart_version}, but chart_ref holds {chart.version}"))
-    unseen = (
-        [None] if not fleet.has_cloud and not all(node.has_gpu for node in nodes) and not _managed_cloud(nodes) else []
-    )
-    version = (
-        chart.version
-        if chart
-        else request.chart_version
-        or (
-            release.version
-            if release
-            else advised.get("chart_version") or chart_values.default_version(models + unseen)
+
+class _Planner:
+    def __init__(self, request: Request, fleet: Fleet, release: Release | None, findings: list[Finding]) -> None:
+        self._request, self._fleet, self._release, self._findings = request, fleet, release, findings
+        self._groups, self._selectors = fleet.chosen("operator"), placement.confinement(request, fleet)
+        self._nodes = placement.candidates(fleet, self._selectors)
+        # Before discovery, any candidate may have a GPU.
+        self._gpu_nodes = [node for node in self._nodes if node.has_gpu] or self._nodes
+        self._models = [model for group in self._groups for model in group.models]
+        self._advised = next((group.pool.operator_defaults for group in self._groups if group.pool), {})
+        self._on_gke = any(GKE_POOL in node.labels for node in fleet.nodes) or any(g.on_gke for g in self._groups)
+
+    def plan_around(self, namespace: str, effective: Json) -> OperatorPlan:
+        """What an operator with these settings needs beside it."""
+        on_gke = [group for group in self._groups if group.on_gke]
+        driver_dir = dig(effective, "hostPaths", "driverInstallDir")
+        if dig(effective, "driver", "enabled") is False and driver_dir == HOST_DRIVER_DIR:
+            return OperatorPlan(namespace, self._on_gke, self._nodes, on_gke)
+        for group in (group for group in on_gke if group.gke_os == "cos"):
+            evidence = f"pool {group.name} runs COS, which needs Google's installer; the release is not set up for it"
+            self._findings.append(
+                Finding("operator_conflict", evidence, fix="Use os: ubuntu or driver: managed for it.")
+            )
+        return OperatorPlan(namespace, self._on_gke, self._nodes, [])
+
+    def plan_release(self, namespace: str, pull: Pull) -> OperatorPlan:
+        request, release = self._request, self._release
+        chart = open_chart(request.chart_ref) if request.chart_ref and is_local(request.chart_ref) else None
+        source, version = request.chart_ref or self._advised.get("chart_ref"), self._version(chart)
+        if release and version == release.version:
+            defaults = release.defaults
+        else:
+            chart = chart or pull(source, version)
+            defaults = chart.defaults
+        values = chart_values.overlaid(self._base_values(version), request.values)
+        asked_driver = self._set_driver(values, defaults, version)
+        self._place(values, defaults)
+
+        effective = merged(defaults, values)
+        specs = placement.discovery_specs(self._fleet, effective, namespace if release else None)
+        self._findings += placement.placement_problems(
+            self._fleet, self._nodes, effective, specs, first_install=not release
         )
-    )
-    if release and version == release.version:
-        defaults = release.defaults
-    else:
+        plan = replace(
+            self.plan_around(namespace, effective),
+            discoverable=placement.discoverable(self._nodes, specs),
+            release_name=release.name if release else CHART_NAME,
+            version=version,
+            driver_version=asked_driver,
+            values=values,
+        )
+        if release and (release.status, release.version, release.values) == ("deployed", version, values):
+            return plan
         chart = chart or pull(source, version)
-        defaults = chart.defaults
+        self._findings += chart.unknown_values(request.values)
+        return replace(plan, chart=chart, disruptive=_disruptive(release, version, values))
 
-    host_driver = request.host_driver
-    if host_driver is None and (builds := dig(request.values, "driver", "enabled")) is not None:
-        host_driver = not builds
-    if release:
-        base = _carried_over(release, version)
-    else:
-        base = platforms.first_install_values(groups, gpu_nodes, host_driver, version, findings)
-        base = merged(base, advised.get("values", {}))
-        if placement.other_discovery(fleet, None):
-            put(base, ("nfd", "enabled"), False)
-    values = chart_values.overlaid(base, request.values)
-    builds_driver = dig(merged(defaults, values), "driver", "enabled") is not False
-    if request.host_driver is not None and request.host_driver == builds_driver:
-        findings.append(
-            invalid("host_driver contradicts driver.enabled in the release's values", "Set values.driver.enabled.")
+    def _version(self, local: Chart | None) -> str:
+        asked = self._request.chart_version
+        if local and asked not in (None, local.version):
+            self._findings.append(invalid(f"chart_version is {asked}, but chart_ref holds {local.version}"))
+        known = (
+            local and local.version,
+            asked,
+            self._release and self._release.version,
+            self._advised.get("chart_version"),
         )
+        # In a cloud's pools, a node that shows no GPU has none. Elsewhere it may have one of any age.
+        unseen = not self._fleet.has_cloud and any(not (node.has_gpu or node.pool_selector) for node in self._nodes)
+        return next(map(str, filter(None, known)), chart_values.default_version([] if unseen else self._models))
 
-    if builds_driver and (asked := chart_values.asked_driver(request, groups, findings)):
-        put(values, ("driver", "version"), asked)
-    elif request.driver_version and not builds_driver and not on_gke:
-        findings.append(invalid("driver_version cannot be applied: the nodes bring their own driver"))
-    findings += chart_values.fit_to_gpus(values, defaults, version, [m for m in models if m], first_install=not release)
-    if not release or release.ours:
-        chart_values.set_environment(
-            values, defaults, ("toolkit", "env"), platforms.toolkit_environment(gpu_nodes or fleet.nodes)
+    def _base_values(self, version: str) -> Json:
+        if release := self._release:
+            # A new chart has a new default driver; the installed one stays until the user names another.
+            driver = dig(merged(release.defaults, release.values), "driver", "version")
+            return merged(release.values, {"driver": {"version": driver}} if version != release.version else {})
+        host_driver = self._request.host_driver
+        if host_driver is None and (builds := dig(self._request.values, "driver", "enabled")) is not None:
+            host_driver = not builds
+        base = platforms.first_install_values(self._groups, self._gpu_nodes, host_driver, version, self._findings)
+        discovery = {"nfd": {"enabled": False}} if placement.other_discovery(self._fleet, None) else {}
+        return merged(merged(base, discovery), self._advised.get("values", {}))
+
+    def _set_driver(self, values: Json, defaults: Json, version: str) -> str | None:
+        """Returns the version that the operator was asked to build, if any."""
+        request, findings = self._request, self._findings
+        builds = dig(merged(defaults, values), "driver", "enabled") is not False
+        if request.host_driver == builds:
+            findings.append(
+                invalid("host_driver contradicts the release's driver.enabled", "Set values.driver.enabled.")
+            )
+        if asked := chart_values.asked_driver(request, self._groups, findings) if builds else None:
+            put(values, ("driver", "version"), asked)
+        elif request.driver_version not in (None, "default") and not self._on_gke:
+            findings.append(invalid("driver_version cannot be applied: the nodes bring their own driver"))
+        models = [model for model in self._models if model]
+        findings += chart_values.fit_to_gpus(values, defaults, version, models, first_install=not self._release)
+        if builds and len(systems := {_system(node) for node in self._nodes if node.has_gpu} - {""}) > 1:
+            evidence = (
+                f"the operator has one driver image for all its nodes, and they run {' and '.join(sorted(systems))}"
+            )
+            findings.append(Finding("operator_conflict", evidence, severity="warning" if self._release else "error"))
+        return asked
+
+    def _place(self, values: Json, defaults: Json) -> None:
+        release = self._release
+        if not release or release.ours:
+            environment = platforms.toolkit_environment(self._gpu_nodes or self._fleet.nodes)
+            chart_values.set_environment(values, defaults, ("toolkit", "env"), environment)
+            placement.confine(values, self._selectors, first_install=not release)
+        known = {*self._request.taints, *(taint for group in self._groups for taint in group.taints)}
+        possible = set(known)
+        for spec in placement.own_discovery(merged(defaults, values)):
+            possible |= {taint for node in self._nodes if placed_on(spec, node.labels) for taint in node.taints}
+            chart_values.tolerate(values, defaults, chart_values.DISCOVERY_TOLERATIONS, possible)
+        # Later on, a new toleration restarts every driver, so it waits until a node with a GPU needs it.
+        chart_values.tolerate(
+            values, defaults, chart_values.OPERAND_TOLERATIONS, known if release else {GPU_TAINT, *possible}
         )
-        placement.confine(values, selectors, first_install=not release)
-    _tolerate(values, defaults, request, groups, nodes, first_install=not release)
-
-    if not release:
-        taints = {*request.taints, *(taint for node in nodes for taint in node.taints)}
-        chart_values.seat_controllers(values, defaults, fleet.nodes, taints)
-
-    effective = merged(defaults, values)
-    specs = placement.discovery_specs(fleet, effective, namespace if release else None)
-    findings += placement.placement_problems(fleet, nodes, effective, specs, first_install=not release)
-    if builds_driver and len(systems := {_system(node) for node in nodes if node.has_gpu} - {""}) > 1:
-        evidence = (
-            f"the operator builds one driver image for all its nodes, and they run {' and '.join(sorted(systems))}"
-        )
-        findings.append(Finding("operator_conflict", evidence, severity="warning" if release else "error"))
-    installer_groups = _installer_groups(groups, effective, findings)
-    name = release.name if release else CHART_NAME
-    if release and (release.status, release.version, release.values) == ("deployed", version, values):
-        return OperatorPlan(namespace, name, version, values, nodes, installer_groups, on_gke)
-
-    chart = chart or pull(source, version)
-    findings += chart.unknown_values(request.values)
-    return OperatorPlan(
-        namespace, name, version, values, nodes, installer_groups, on_gke, chart, _disruptive(release, version, values)
-    )
-
-
-def _managed_cloud(nodes: list[Node]) -> bool:
-    """There, a node that shows no GPU has none."""
-    return all(node.pool_selector for node in nodes)
+        if not release:
+            chart_values.seat_controllers(values, defaults, self._fleet.nodes, possible)
 
 
 def _system(node: Node) -> str:
     """`Ubuntu 22.04.5 LTS` as `Ubuntu 22`."""
     image = node.info("osImage")
     return " ".join([*image.split()[:1], *map(str, version_numbers(image)[:1])])
-
-
-def _carried_over(release: Release, version: str) -> Json:
-    """A new chart has a new default driver; the installed one stays until the user names another."""
-    installed_driver = dig(merged(release.defaults, release.values), "driver", "version")
-    return merged(release.values, {"driver": {"version": installed_driver}} if version != release.version else {})
-
-
-def _tolerate(
-    values: Json, defaults: Json, request: Request, groups: list[Group], nodes: list[Node], *, first_install: bool
-) -> None:
-    known = {*request.taints, *(taint for group in groups for taint in group.taints)}
-    possible = known | {taint for node in nodes for taint in node.taints}
-    if dig(merged(defaults, values), "nfd", "enabled") is not False:
-        chart_values.tolerate(values, defaults, chart_values.DISCOVERY_TOLERATIONS, possible)
-    # Later on, a new toleration restarts every driver, so it waits until the node is known to have a GPU.
-    chart_values.tolerate(values, defaults, chart_values.OPERAND_TOLERATIONS, possible if first_install else known)
-
-
-def _installer_groups(groups: list[Group], effective: Json, findings: list[Finding]) -> list[Group]:
-    on_gke = [group for group in groups if group.on_gke]
-    if (
-        dig(effective, "driver", "enabled") is False
-        and dig(effective, "hostPaths", "driverInstallDir") == HOST_DRIVER_DIR
-    ):
-        return on_gke
-    for group in on_gke:
-        if group.gke_os == "cos":
-            evidence = (
-                f"pool {group.name} runs COS, which needs Google's installer, and the release is not set up for it"
-            )
-            findings.append(
-                Finding("operator_conflict", evidence, fix="Use os: ubuntu or driver: managed for this pool.")
-            )
-    return []
 
 
 def _disruptive(release: Release | None, version: str, values: Json) -> tuple[str, ...]:

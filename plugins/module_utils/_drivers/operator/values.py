@@ -9,7 +9,7 @@ from ..._catalog import LAST_LEGACY_BRANCH, GpuModel
 from ..._documents import Json, KeyPath, differences, dig, merged, put, version_numbers
 from ..._findings import Finding, invalid
 from ..._kube.nodes import Node
-from ..._kube.taints import GPU_TAINT, Taint, tolerating
+from ..._kube.taints import Taint, tolerating
 from ..fleet import Group
 from ..request import Request
 from .chart import NEWEST_VERSION, UNIVERSAL_DRIVER, UNIVERSAL_VERSION
@@ -53,7 +53,7 @@ def overlaid(base: Json, user: Json) -> Json:
 def tolerate(values: Json, defaults: Json, path: KeyPath, taints: Iterable[Taint]) -> None:
     """Setting a list replaces the chart's, so start from that."""
     present = dig(merged(defaults, values), *path, default=[])
-    if (needed := tolerating({GPU_TAINT, *taints}, present)) != present:
+    if (needed := tolerating(taints, present)) != present:
         put(values, path, needed)
 
 

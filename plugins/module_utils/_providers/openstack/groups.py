@@ -176,6 +176,8 @@ class Groups:
             found.append(invalid("driver_version cannot be set: the node image brings the driver"))
         if current is None and not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", spec.name):
             found.append(invalid(f"name {spec.name!r} must be letters, digits and hyphens, as cluster drivers demand"))
+        if spec.name == "default-master":
+            found.append(invalid("default-master is the control plane, not a pool"))
         if current is None and wanted.machine_type and not wanted.gpu_type:
             found.append(invalid(f"flavor {wanted.machine_type} shows no GPU", "If it has one, give gpu_type."))
         if self.on_catalyst:

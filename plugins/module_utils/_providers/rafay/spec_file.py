@@ -60,7 +60,7 @@ def read_spec(path: str) -> Json:
         documents = [document for document in yaml.safe_load_all(text) if document]
     except yaml.YAMLError as error:
         raise GpuReadyError(invalid(f"{path} is not valid YAML: {error}")) from None
-    if len(documents) != 1 or dig(documents[0], "kind") != "Cluster":
+    if len(documents) != 1 or str(dig(documents[0], "kind")).lower() != "cluster":
         raise GpuReadyError(invalid(f"{path} must hold exactly one document, of kind Cluster"))
     problems: list[Finding] = []
     spec: Json = _typed(documents[0], (), problems)
@@ -76,7 +76,7 @@ def read_spec(path: str) -> Json:
         invalid("a node pool has no name") for pool in spec["spec"]["config"]["nodePools"] if not dig(pool, "name")
     ]
     raise_errors(problems)
-    spec["spec"]["type"] = "gke"
+    spec["kind"], spec["spec"]["type"] = "Cluster", "gke"
     return spec
 
 
