@@ -34,6 +34,8 @@ class _Module(AnsibleModule):
 
 def run_module(options: Mapping[str, Json], job: Job) -> None:
     module = _Module(argument_spec={**CONNECTION_OPTIONS, **options}, supports_check_mode=True)
+    # An option that came as JSON text shows its parts only now.
+    module.no_log_values.update(secrets_among(module.params))
     run = Run(check_mode=module.check_mode)
     # A cancelled job unwinds like Ctrl-C, so that it cleans up after itself.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

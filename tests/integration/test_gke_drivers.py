@@ -97,7 +97,9 @@ def test_a_new_installer_version_reaches_only_new_nodes_and_says_so(gke):
 
 def test_a_failed_installer_is_tried_again_with_the_new_version(gke):
     gke.pool(gpu_type="t4", driver="daemonset")
-    failure = gke.driver.fails(driver_version="999.1.1", wait_timeout=2)
+    gke.driver(driver_version="999.1.1", wait=False)
+    until(lambda: "CrashLoopBackOff" in str(gke.lab.api.list("pods")), "the crash")
+    failure = gke.driver.fails(wait_timeout=1)
     assert failure["findings"][0]["stage"] == "driver" and "HTTP 404" in failure["msg"]
     assert len(gke.driver(driver_version="default")["nodes"]) == 1
 

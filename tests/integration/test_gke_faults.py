@@ -51,11 +51,13 @@ def test_waits_out_a_busy_cluster(cloud):
 
 
 def test_resumes_the_operation_of_a_killed_run(cloud):
-    cloud.server.operation_seconds = 1.5
+    cloud.server.operation_seconds = 600
     task = cloud.pool.start(**T4)
     until(lambda: cloud.server.writes, "the create")
     task.process.kill()
     assert cloud.pool(**T4, check=True)["pending"]
+    assert "operation-0" in cloud.pool.fails(**T4, wait_timeout=1)["msg"]
+    cloud.server.operations["operation-0"] = (*cloud.server.operations["operation-0"][:2], 0)
     assert_made_once(cloud, cloud.pool(**T4))
 
 
@@ -105,7 +107,7 @@ def test_a_write_that_the_cloud_drops_is_an_error(cloud):
     cloud.pool(**T4)
     cloud.server.faults_before.append(lambda _method, _path: cloud.state.pools["gpu"]["config"].pop("labels", None))
     assert (
-        cloud.pool.fails(labels={"mine": "y"}, wait_timeout=2).causes == ["change_not_kept"]
+        cloud.pool.fails(labels={"mine": "y"}, wait_timeout=4).causes == ["change_not_kept"]
         and len(cloud.server.writes) == 2
     )
 
@@ -127,6 +129,7 @@ def test_every_kind_of_credential(cloud):
     ways = [
         {"gke": server.options(service_account_contents=server.key)},
         {"gke": server.options(service_account_contents=json.dumps(server.key))},
+        {"gke": json.dumps(server.options(service_account_contents=server.key))},
         {"gke": bare, "env": {**project, "GCP_ACCESS_TOKEN": server.token}},
         {
             "gke": bare,

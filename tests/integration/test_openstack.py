@@ -57,7 +57,7 @@ def test_catalysts_limits_hold_only_on_catalyst(magnum):
 def test_the_early_404_and_stale_reads_repeat_no_write_and_twins_are_an_error(magnum):
     cloud = magnum()
     server = cloud.server
-    server.delay_queue(1)
+    server.delay_queue(2)
     cloud.cluster(openstack_options=TEMPLATE)
     log = (server.folder / "magnum.log").read_text().rpartition('"POST /v1/clusters HTTP')[2]
     assert f'/clusters/{server.cluster_name} HTTP/1.1" 404' in log and server.writes == [("POST", "/v1/clusters")]
@@ -132,6 +132,13 @@ def test_finds_the_node_group_label_that_the_cluster_driver_uses(magnum, label):
     cloud.server.node_label = label
     cloud.cluster(openstack_options=TEMPLATE)
     assert cloud.pool(**T4, check=True)["pool"]["node_selector"] == {label: "gpu"}
+
+
+def test_an_operator_that_the_cluster_driver_installed_is_adopted(openstack, charts):
+    openstack.lab.install_operator(charts, "nvidia-gpu-operator", "gpu-operator")
+    openstack.pool(**T4)
+    result = openstack.driver()
+    assert not result["changed"] and result["release"]["name"] == "nvidia-gpu-operator" and openstack.smoke()["proven"]
 
 
 def test_autoscaling_bounds_move_past_the_count(magnum):

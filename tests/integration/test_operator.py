@@ -2,14 +2,13 @@ import base64
 import gzip
 import json
 import os
-import subprocess
 
 import pytest
 
 from tests.lab.api import address, address_of
 from tests.lab.control_plane import encoded
 from tests.lab.machine import Machine
-from tests.lab.programs import HELM_BIN, program, until
+from tests.lab.programs import HELM_BIN, until
 
 DEDICATED = [{"key": "dedicated", "value": "ml", "effect": "NoSchedule"}]
 EKS = {"eks.amazonaws.com/nodegroup": "gpu", "node.kubernetes.io/instance-type": "g5.xlarge"}
@@ -17,26 +16,6 @@ EKS = {"eks.amazonaws.com/nodegroup": "gpu", "node.kubernetes.io/instance-type":
 
 def policy(lab):
     return lab.api.get("clusterpolicies", "cluster-policy")["spec"]
-
-
-def install_by_hand(lab, charts, *settings):
-    lab.api.create(
-        "namespaces", {"metadata": {"name": "nvidia", "labels": {"pod-security.kubernetes.io/enforce": "privileged"}}}
-    )
-    command = [
-        program("helm"),
-        "install",
-        "theirs",
-        f"{charts}/gpu-operator-v26.3.3.tgz",
-        "--namespace=nvidia",
-        *(f"--set={each}" for each in settings),
-    ]
-    subprocess.run(
-        command,
-        env={"KUBECONFIG": lab.plane.lab_kubeconfig, "HOME": str(lab.plane.folder)},
-        check=True,
-        capture_output=True,
-    )
 
 
 @pytest.mark.parametrize("helm", [3, 4])
@@ -153,8 +132,13 @@ def test_refuses_before_writing(lab, kube, machine, arguments, cause, words):
 
 def test_adopts_a_release_of_any_name_and_never_removes_it(lab, kube, charts):
     lab.kubelets.add(Machine("gpu", 1))
-    install_by_hand(
-        lab, charts, "driver.version=570.124.06", "driver.env[0].name=API_TOKEN", "driver.env[0].value=their-secret"
+    lab.install_operator(
+        charts,
+        "theirs",
+        "nvidia",
+        "driver.version=570.124.06",
+        "driver.env[0].name=API_TOKEN",
+        "driver.env[0].value=their-secret",
     )
     result = kube.driver()
     assert not result["changed"] and result["release"] == {
@@ -174,8 +158,12 @@ def test_adopts_a_release_of_any_name_and_never_removes_it(lab, kube, charts):
 
 def test_an_adopted_release_keeps_its_own_placement_and_tolerations(lab, kube, charts):
     lab.kubelets.add(Machine("gpu", 1, labels={"gpu": "yes"}), Machine("cpu"), Machine("database", taints=DEDICATED))
-    install_by_hand(
-        lab, charts, "node-feature-discovery.worker.nodeSelector.gpu=yes", "daemonsets.tolerations[0].key=theirs"
+    lab.install_operator(
+        charts,
+        "theirs",
+        "nvidia",
+        "node-feature-discovery.worker.nodeSelector.gpu=yes",
+        "daemonsets.tolerations[0].key=theirs",
     )
     result = kube.driver()
     assert not result["changed"] and [node["name"] for node in result["nodes"]] == ["gpu"]
@@ -186,7 +174,7 @@ def test_an_operator_that_would_land_beside_another_device_plugin_is_refused(lab
         Machine("ours", 1), Machine("theirs", 1, host_driver="550", host_toolkit=True, labels={"own": "plugin"})
     )
     lab.run_device_plugin(nodeSelector={"own": "plugin"})
-    install_by_hand(lab, charts)
+    lab.install_operator(charts, "theirs", "nvidia")
     until(lambda: lab.gpus("ours"), "the operator")
     assert [(found["cause"], found["nodes"]) for found in kube.driver.fails()["findings"]] == [
         ("two_device_plugins", ["theirs"])
@@ -198,7 +186,7 @@ def test_an_operator_that_would_land_beside_another_device_plugin_is_refused(lab
 
 def test_an_operator_under_gitops_is_checked_but_not_changed(lab, kube, charts):
     lab.kubelets.add(Machine("gpu", 1))
-    install_by_hand(lab, charts)
+    lab.install_operator(charts, "theirs", "nvidia")
     lab.api.patch(
         address("clusterpolicies", "cluster-policy"), {"metadata": {"labels": {"helm.toolkit.fluxcd.io/name": "gpu"}}}
     )
@@ -269,7 +257,7 @@ def test_node_selector_confines_the_operator(lab, kube):
         ({}, {"driver_version": "999.1"}, "no_driver_image", "image"),
         (
             {"crashes": {"nvidia-container-toolkit-ctr": "E: \x1b[31mnever seen before"}},
-            {"wait_timeout": 4},
+            {"wait_timeout": 1},
             "component_failing",
             "toolkit",
         ),
@@ -278,6 +266,10 @@ def test_node_selector_confines_the_operator(lab, kube):
 def test_many_broken_nodes_are_one_finding_at_the_first_broken_stage(lab, kube, machine, arguments, cause, stage):
     names = [f"gpu-{index}" for index in range(6)]
     lab.kubelets.add(*(Machine(name, 1, **machine) for name in names))
+    if "wait_timeout" in arguments:
+        # No rule knows this fault, so only the deadline ends the wait.
+        kube.driver(wait=False)
+        until(lambda: str(lab.api.list("pods")).count("CrashLoopBackOff") == len(names), "the crashes")
     findings = kube.driver.fails(**arguments)["findings"]
     assert (findings[0]["cause"], findings[0]["stage"]) == (cause, stage) and set(findings[0]["nodes"]) <= set(names)
     assert [finding["cause"] for finding in findings[1:]] == (["timed_out"] if "wait_timeout" in arguments else [])

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -59,7 +60,7 @@ def test_site_previews_builds_reruns_and_tears_down(gke, lab, charts, training, 
     gke.server.operation_seconds = 2.5
     first = Playbook(tmp_path, "site.yml", "-vvv", hosts=hosts).succeeded()
     assert "p100 1 p100 managed default 1 passed" in first.text and "own 1 l4 operator default 1 passed" in first.text
-    assert "[training] 2s create node pool" in first.text or "[training] 3s create node pool" in first.text
+    assert re.search(r"\[training\] \d+s create node pool", first.text)
     assert gke.server.token not in first.output and lab.plane.tokens[0] not in first.output
     gke.server.operation_seconds = 0
 

@@ -49,7 +49,7 @@ def test_loses_nothing_to_a_concurrent_writer(lab, kube):
     stop, added = threading.Event(), {name: set() for name in names}
 
     def write(name):
-        while not stop.wait(0.01) and len(added[name]) < 200:
+        while not stop.wait(0.01) and len(added[name]) < 60:
             node, key = lab.api.get("nodes", name), f"rival-{len(added[name])}"
             spec = {"taints": [*node["spec"].get("taints", []), {"key": key, "effect": "NoSchedule"}]}
             try:

@@ -1,6 +1,7 @@
 """A lab cluster: a real control plane with simulated machines and the operator's stand-in."""
 
 import os
+import subprocess
 import sys
 import threading
 from contextlib import ExitStack
@@ -9,7 +10,7 @@ from pathlib import Path
 from .control_plane import ControlPlane
 from .gpu_operator import Operator, is_ready
 from .kubelets import Kubelets
-from .programs import BIN, ROOT, until
+from .programs import BIN, ROOT, program, until
 
 
 def clean_environment(home):
@@ -60,7 +61,9 @@ class LabCluster(ExitStack):
             "containers": [container],
             **spec,
         }
-        self.api.create("pods", {"metadata": {"name": name, "namespace": "default"}, "spec": pod})
+        job = {"metadata": {"name": name}, "spec": pod}
+        # Admission learns of a new priority class a moment late.
+        until(lambda: self.api.call("POST", "/api/v1/namespaces/default/pods", job, tolerate=[403]), "admission")
         until(lambda: self.is_running(name), f"job {name}")
 
     def is_running(self, name):
@@ -89,6 +92,22 @@ class LabCluster(ExitStack):
                     lambda machine=machine: self.gpus(machine.name, machine.resource, "capacity"),
                     f"GPUs on {machine.name}",
                 )
+
+    def install_operator(self, charts, release, namespace, *settings):
+        """As someone else would, with plain Helm."""
+        privileged = {"pod-security.kubernetes.io/enforce": "privileged"}
+        self.api.create("namespaces", {"metadata": {"name": namespace, "labels": privileged}})
+        command = [
+            program("helm"),
+            "install",
+            release,
+            f"{charts}/gpu-operator-v26.3.3.tgz",
+            f"--namespace={namespace}",
+        ]
+        environment = {"KUBECONFIG": self.plane.lab_kubeconfig, "HOME": str(self.plane.folder)}
+        subprocess.run(
+            [*command, *(f"--set={each}" for each in settings)], env=environment, check=True, capture_output=True
+        )
 
     def gpus(self, node, resource="nvidia.com/gpu", part="allocatable"):
         return int(self.api.get("nodes", node)["status"][part].get(resource, 0))

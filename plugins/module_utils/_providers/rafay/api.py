@@ -84,9 +84,19 @@ class RafayApi:
                 raise
             raise Overtaken from None
 
-    def delete(self) -> None:
+    def delete(self, deadline: Deadline | None, progress: Progress) -> None:
+        """With a deadline, returns once the cluster is gone."""
         with ignoring(404):
             self._http.send("DELETE", self._path)
+        if deadline is None:
+            return
+        for _attempt in attempts(deadline):
+            if self.find() is None:
+                return
+            progress(f"cluster {self.cluster_name} is being deleted")
+        raise GpuReadyError(
+            Finding("timed_out", f"cluster {self.cluster_name} is still there after {deadline.seconds} s")
+        )
 
     def await_idle(self, deadline: Deadline, progress: Progress) -> Json:
         for _attempt in attempts(deadline):

@@ -152,10 +152,7 @@ def design(spec: PoolSpec, current: Pool | None, cluster: Json, *, gke_taints: b
     # Nothing says what Rafay changes in place, so GKE's own rules decide. Its labels are documented as fixed.
     steps = gke_steps.changes("", before.native, document, PoolSpec(spec.name), gke_taints=False) if before else ()
     harms = {
-        change: Effect.REPLACES if change == "labels" else step.effect
-        for step in steps
-        if step.method != "POST" or step.path
-        for change in step.changes
+        change: Effect.REPLACES if change == "labels" else step.effect for step in steps for change in step.changes
     }
     harms |= {f"native.{path}": Effect.ROLLS for path in changed_paths(translated, entry)}
     worst = next((effect for effect in _BY_HARM if effect in harms.values()), Effect.NONE)

@@ -69,7 +69,7 @@ class Rafay:
 
     def apply(self, step: Step, deadline: Deadline, progress: Progress, *, wait: bool) -> None:
         if step.method == "DELETE":
-            return self._api.delete()
+            return self._api.delete(deadline if wait else None, progress)
         earlier = self._api.await_idle(deadline, progress)
         if step.method == "EDIT":
             sent = POOLS.rewrite(step, self._api.read, self._api.write)
