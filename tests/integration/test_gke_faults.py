@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.lab.gke.cluster import Refusal
+from tests.lab.gke.cluster import refusal
 from tests.lab.programs import until
 from tests.lab.web import HangUp
 
@@ -25,7 +25,7 @@ def assert_made_once(cloud, result):
 @pytest.mark.parametrize("method", ["GET", "POST"])
 @pytest.mark.parametrize(
     "error",
-    [Refusal(429, "RESOURCE_EXHAUSTED", "Too many requests."), Refusal(503, "UNAVAILABLE", "Try again."), HangUp()],
+    [refusal(429, "RESOURCE_EXHAUSTED", "Too many requests."), refusal(503, "UNAVAILABLE", "Try again."), HangUp()],
 )
 @pytest.mark.parametrize("moment", ["faults_before", "faults_after"])
 def test_passing_faults_and_lost_replies_end_in_one_pool(cloud, moment, error, method):
@@ -51,11 +51,13 @@ def test_waits_out_a_busy_cluster(cloud):
 
 
 def test_resumes_the_operation_of_a_killed_run(cloud):
-    cloud.server.operation_seconds = 1.5
+    cloud.server.operation_seconds = 600
     task = cloud.pool.start(**T4)
     until(lambda: cloud.server.writes, "the create")
     task.process.kill()
     assert cloud.pool(**T4, check=True)["pending"]
+    assert "operation-0" in cloud.pool.fails(**T4, wait_timeout=1)["msg"]
+    cloud.server.operations["operation-0"] = (*cloud.server.operations["operation-0"][:2], 0)
     assert_made_once(cloud, cloud.pool(**T4))
 
 
@@ -71,7 +73,7 @@ def test_tells_quota_from_permissions_although_both_are_403(cloud):
     result = cloud.pool.fails(**T4)
     assert result.causes == ["quota_exceeded"] and result.warnings == ["check_skipped"] * 2
     cloud.server.faults_before.append(
-        on("POST", Refusal(403, "PERMISSION_DENIED", 'Required "container.clusters.update" permission(s).'))
+        on("POST", refusal(403, "PERMISSION_DENIED", 'Required "container.clusters.update" permission(s).'))
     )
     assert cloud.pool.fails(**T4).causes == ["permission_denied"]
 
@@ -104,7 +106,10 @@ def test_a_label_that_someone_adds_meanwhile_survives(cloud):
 def test_a_write_that_the_cloud_drops_is_an_error(cloud):
     cloud.pool(**T4)
     cloud.server.faults_before.append(lambda _method, _path: cloud.state.pools["gpu"]["config"].pop("labels", None))
-    assert cloud.pool.fails(labels={"mine": "y"}).causes == ["change_not_kept"] and len(cloud.server.writes) == 2
+    assert (
+        cloud.pool.fails(labels={"mine": "y"}, wait_timeout=4).causes == ["change_not_kept"]
+        and len(cloud.server.writes) == 2
+    )
 
 
 def test_a_token_that_expires_during_the_wait_is_renewed(cloud):
@@ -124,6 +129,7 @@ def test_every_kind_of_credential(cloud):
     ways = [
         {"gke": server.options(service_account_contents=server.key)},
         {"gke": server.options(service_account_contents=json.dumps(server.key))},
+        {"gke": json.dumps(server.options(service_account_contents=server.key))},
         {"gke": bare, "env": {**project, "GCP_ACCESS_TOKEN": server.token}},
         {
             "gke": bare,

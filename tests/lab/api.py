@@ -11,6 +11,7 @@ GROUPS = {
     "daemonsets": "apis/apps/v1",
     "deployments": "apis/apps/v1",
     "clusterpolicies": "apis/nvidia.com/v1",
+    "clusters": "apis/cluster.gdc.goog/v1",
     "runtimeclasses": "apis/node.k8s.io/v1",
     "priorityclasses": "apis/scheduling.k8s.io/v1",
     "customresourcedefinitions": "apis/apiextensions.k8s.io/v1",
@@ -36,10 +37,12 @@ def address_of(kind, item):
 
 
 class Api:
-    def __init__(self, url, ca, token):
+    def __init__(self, url, ca, token, client_pem=None):
         self.url, self._authorization = url, {"Authorization": f"Bearer {token}"}
         context = ssl.create_default_context(cadata=ca)
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if client_pem:
+            context.load_cert_chain(client_pem)
         self._pool = urllib3.PoolManager(maxsize=32, ssl_context=context, retries=False)
 
     def call(self, method, path, body=None, content_type="application/json", tolerate=()):

@@ -1,14 +1,16 @@
 """A lab cluster: a real control plane with simulated machines and the operator's stand-in."""
 
 import os
+import subprocess
 import sys
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 
 from .control_plane import ControlPlane
 from .gpu_operator import Operator, is_ready
 from .kubelets import Kubelets
-from .programs import BIN, ROOT, until
+from .programs import BIN, ROOT, program, until
 
 
 def clean_environment(home):
@@ -26,7 +28,8 @@ class LabCluster(ExitStack):
     def __init__(self, folder, *, like_gke=False):
         super().__init__()
         self.plane = ControlPlane(folder, like_gke=like_gke)
-        self.api = self.plane.api
+        self.api, self._was_reset = self.plane.api, threading.Event()
+        self.callback(lambda: self._was_reset.set())
 
     def __enter__(self):
         with ExitStack() as starting:
@@ -36,8 +39,14 @@ class LabCluster(ExitStack):
         self._operator = Operator(self.kubelets)
         return self
 
+    def until_reset(self):
+        """An event for stopping what should live no longer than this test's cluster."""
+        return self._was_reset
+
     def reset(self):
         with self.kubelets.lock:
+            self._was_reset.set()
+            self._was_reset = threading.Event()
             self.kubelets.forget()
             del self.kubelets.controllers[1:]
             self.plane.wipe()
@@ -52,7 +61,9 @@ class LabCluster(ExitStack):
             "containers": [container],
             **spec,
         }
-        self.api.create("pods", {"metadata": {"name": name, "namespace": "default"}, "spec": pod})
+        job = {"metadata": {"name": name}, "spec": pod}
+        # Admission learns of a new priority class a moment late.
+        until(lambda: self.api.call("POST", "/api/v1/namespaces/default/pods", job, tolerate=[403]), "admission")
         until(lambda: self.is_running(name), f"job {name}")
 
     def is_running(self, name):
@@ -81,6 +92,22 @@ class LabCluster(ExitStack):
                     lambda machine=machine: self.gpus(machine.name, machine.resource, "capacity"),
                     f"GPUs on {machine.name}",
                 )
+
+    def install_operator(self, charts, release, namespace, *settings):
+        """As someone else would, with plain Helm."""
+        privileged = {"pod-security.kubernetes.io/enforce": "privileged"}
+        self.api.create("namespaces", {"metadata": {"name": namespace, "labels": privileged}})
+        command = [
+            program("helm"),
+            "install",
+            release,
+            f"{charts}/gpu-operator-v26.3.3.tgz",
+            f"--namespace={namespace}",
+        ]
+        environment = {"KUBECONFIG": self.plane.lab_kubeconfig, "HOME": str(self.plane.folder)}
+        subprocess.run(
+            [*command, *(f"--set={each}" for each in settings)], env=environment, check=True, capture_output=True
+        )
 
     def gpus(self, node, resource="nvidia.com/gpu", part="allocatable"):
         return int(self.api.get("nodes", node)["status"][part].get(resource, 0))

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._connection import Connection
 from .._consent import eviction_refusal
 from .._documents import Json, dig
 from .._errors import GpuReadyError, raise_errors
-from .._findings import Finding, errors, invalid, some
+from .._findings import Finding, errors, invalid, skipped, some
 from .._kube.client import name_of, path, selector_text
 from .._kube.nodes import Node, list_nodes
 from .._kube.pods import component, gpu_pods
 from .._kube.watch import Query, Watches
-from .._readiness import Goal, OperatorGoal, Readiness, pool_of
+from .._providers.model import pool_of
+from .._readiness import Goal, OperatorGoal, Readiness
 from .._run import Run
 from .._wait import Deadline
 from .fleet import Fleet, survey
@@ -41,7 +42,16 @@ class _Plan:
 
 def manage_drivers(params: Json, connection: Connection, run: Run) -> None:
     request, deadline = parse_request(params, run.findings), Deadline(params["wait_timeout"])
+    if connection.traits.air_gapped:
+        if request.method not in ("auto", "managed"):
+            run.findings.append(
+                invalid(f"provider {connection.provider_name} installs its own driver", "Use method: managed.")
+            )
+        request = replace(request, method="managed")
     raise_errors(run.findings)
+    if request.method == "managed" and (params["state"] == "absent" or not _sees_nodes(connection, run)):
+        run.result = {"release": None, "owners": {}, "nodes": []}
+        return
     with tempfile.TemporaryDirectory() as folder:
         absent = params["state"] == "absent"
         # Removal needs only the pools' names, and must also work once they are gone.
@@ -50,6 +60,12 @@ def manage_drivers(params: Json, connection: Connection, run: Run) -> None:
             remove_drivers(request, connection, run, job.observe, job.helm)
         else:
             job.install(wait=params["wait"] and not run.check_mode)
+
+
+def _sees_nodes(connection: Connection, run: Run) -> bool:
+    if refusal := connection.kube.refusal(path("nodes")):
+        run.findings.append(skipped("whether the nodes offer their GPUs", refusal))
+    return not refusal
 
 
 class _Job:
@@ -72,7 +88,7 @@ class _Job:
     def observe(self) -> Fleet:
         kube, pools = self._connection.kube, self._connection.pools(self._given_pools)
         daemonsets = list(filter(component, kube.items(path("daemonsets"))))
-        return survey(self._request, list_nodes(kube, {}), pools, daemonsets, self._connection.cloud is not None)
+        return survey(self._request, list_nodes(kube, {}), pools, daemonsets, self._connection.traits.has_pools)
 
     def install(self, *, wait: bool) -> None:
         plan = self._converge()
@@ -106,7 +122,7 @@ class _Job:
         if wants_operator:
             installed = operator.settled_install(kube, request.namespace, self._deadline, self._run)
             plan = plan_operator(
-                request, fleet, installed, lambda version: pull_chart(self.helm(), request.chart_ref, version), findings
+                request, fleet, installed, lambda source, version: pull_chart(self.helm(), source, version), findings
             )
             groups = groups + plan.installer_groups
             if plan.version:
@@ -138,6 +154,7 @@ class _Job:
     def _await_discovery(self, plan: OperatorPlan) -> bool:
         """Whether there were nodes to discover."""
         unseen = {node.name for node in plan.candidates if node.ready and node.taints and not node.has_gpu}
+        unseen &= plan.discoverable
         with Watches(self._connection.kube) as watches:
             for _change in watches.changes(Deadline(min(self._deadline.left, 300))) if unseen else ():
                 nodes = map(Node, watches.items(Query(path("nodes"), selector_text(self._request.selector))))
@@ -168,22 +185,19 @@ class _Job:
 
     def _operator_goal(self, plan: OperatorPlan) -> OperatorGoal:
         driver = dig(read_policy(self._connection.kube), "spec", "driver", default={})
-        sent, live = dig(plan.values, "driver", "version"), driver.get("version")
-        if self._request.driver_version and driver.get("enabled") and sent and live != sent:
+        sent, live = plan.driver_version, driver.get("version")
+        if sent and live != sent:
             evidence = f"the release asks for driver {sent}, but the ClusterPolicy was edited to {live}"
             raise GpuReadyError(Finding("change_not_kept", evidence))
         # Without automatic upgrades, old driver pods stay until someone deletes them.
         rolls_out = driver.get("enabled") and dig(driver, "upgradePolicy", "autoUpgrade")
-        candidates = {node.name for node in plan.candidates}
-        return OperatorGoal(
-            plan.namespace, live if rolls_out else None, lambda node: node.name in candidates and bool(plan.version)
-        )
+        return OperatorGoal(plan.namespace, live if rolls_out else None, lambda node: node.name in plan.discoverable)
 
     def _report(self, plan: _Plan) -> None:
         release = plan.operator and {
             "name": plan.operator.release_name or None,
             "namespace": plan.operator.namespace,
-            "chart_version": plan.operator.version,
+            "chart_version": plan.operator.version or None,
         }
         owners = {group.name: group.owner for group in plan.fleet.groups if group.in_scope}
         self._run.result = {"release": release, "owners": owners, "nodes": []}

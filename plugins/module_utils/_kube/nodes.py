@@ -18,13 +18,27 @@ GKE_POOL = "cloud.google.com/gke-nodepool"
 GKE_ACCELERATOR = "cloud.google.com/gke-accelerator"
 GKE_MANAGED_DRIVER = "cloud.google.com/gke-gpu-driver-version"
 GKE_NO_PLUGIN = "gke-no-default-nvidia-gpu-device-plugin"
+GKE_SHARING = "cloud.google.com/gke-gpu-sharing-strategy"
+GKE_SANDBOX = "sandbox.gke.io/runtime"
+GDC_POOL = "baremetal.cluster.gke.io/node-pool"
 GKE_OS = "cloud.google.com/gke-os-distribution"
 OPERATOR_PRESENT = "nvidia.com/gpu.present"
 OPERATOR_OPT_OUT = "nvidia.com/gpu.deploy.operands"
 NFD_PREFIX = "feature.node.kubernetes.io/"
 NFD_GPU_LABELS = tuple(f"{NFD_PREFIX}pci-{device}.present" for device in ("10de", "0300_10de", "0302_10de"))
+YANDEX_POOL = "yandex.cloud/node-group-id"
+# By Magnum's cluster driver: Catalyst's, magnum-capi-helm, magnum-cluster-api and Heat.
+MAGNUM_POOL_LABELS = (
+    "capi.catalystcloud.nz/node-group",
+    "capi.stackhpc.com/node-group",
+    "node.cluster.x-k8s.io/nodegroup",
+    "magnum.openstack.org/nodegroup",
+)
 POOL_LABELS = (
     GKE_POOL,
+    GDC_POOL,
+    YANDEX_POOL,
+    *MAGNUM_POOL_LABELS,
     "eks.amazonaws.com/nodegroup",
     "karpenter.sh/nodepool",
     "kubernetes.azure.com/agentpool",
@@ -112,6 +126,9 @@ class Node:
     def has_gpu(self) -> bool:
         """Also true before a driver runs, and after the device plugin has died."""
         labels = self.labels
+        if labels.get("nvidia.com/gpu.workload.config", "").startswith("vm-"):
+            # Its cards are for virtual machines.
+            return False
         return (
             bool(self.capacity)
             or any(labels.get(label) == "true" for label in (OPERATOR_PRESENT, *NFD_GPU_LABELS))
@@ -127,7 +144,8 @@ class Node:
     @cached_property
     def model(self) -> GpuModel | None:
         labels = self.labels
-        product = labels.get("nvidia.com/gpu.product") or labels.get(GKE_ACCELERATOR)
+        named = (name.rpartition("-")[2] for name in self.capacity if "NVIDIA_" in name)
+        product = labels.get("nvidia.com/gpu.product") or labels.get(GKE_ACCELERATOR) or next(named, None)
         if product and (model := model_of_product(product)):
             return model
         if product and (family := labels.get("nvidia.com/gpu.family")) in LEGACY_FAMILIES:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 from .._documents import Json
@@ -13,6 +14,8 @@ from .._wait import Deadline
 from .model import ClusterDesign, Pool, PoolDesign, PoolSpec, Step
 
 Progress = Callable[[str], None]
+# The label keys that the cluster's nodes have; none if Kubernetes cannot be asked.
+NodeLabels = Callable[[], list[str]]
 
 
 class ClusterMissing(GpuReadyError):
@@ -23,8 +26,18 @@ class Overtaken(GpuReadyError):
     """Someone else wrote first, or our own write arrived twice: read again and plan again."""
 
 
+@dataclass(frozen=True)
+class Traits:
+    has_pools: bool = True
+    taints_new_pools: bool = False  # the cloud itself keeps other pods off a new GPU pool
+    air_gapped: bool = False  # it brings its own drivers, and reaches no public registry
+
+
 class Provider(Protocol):
-    def kube_access(self) -> CloudAccess: ...
+    traits: Traits
+
+    def kube_access(self) -> CloudAccess | None:
+        """None: there is no cloud to ask."""
 
     def gpu_pools(self) -> list[Pool]: ...
 
@@ -36,7 +49,7 @@ class Provider(Protocol):
     def check_pool(self, design: PoolDesign, current: Pool | None) -> list[Finding]:
         """What the cloud can tell in advance: availability and quota."""
 
-    def pool_deletion(self, name: str) -> Step: ...
+    def pool_deletion(self, current: Pool) -> tuple[Step, ...]: ...
 
     def design_cluster(self, params: Json) -> ClusterDesign: ...
 

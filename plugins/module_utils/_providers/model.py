@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from enum import Enum, auto
-from typing import Literal
+from typing import Any, Literal
 
 from .._catalog import mig_slices
 from .._documents import Json
 from .._errors import GpuReadyError
 from .._findings import Finding, invalid
-from .._kube.taints import Taint, TaintEdit, parse_taints
+from .._kube.labels import selects
+from .._kube.nodes import Node
+from .._kube.taints import GPU_TAINT, Taint, TaintEdit, parse_taints
+from .._kube.workload import Seat
 
 Status = Literal["planned", "busy", "running", "error"]
 NONE = "none"
@@ -88,7 +91,11 @@ class Pool:
     labels: dict[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
     options: Json = field(default_factory=dict)
+    resource_name: str = GPU_TAINT.key
     wakes_for_pods: bool = True
+    brings_device_plugin: bool = True  # with a managed driver; if not, the operator adds one
+    passes_on_node_settings: bool = True  # the cloud can be trusted to put taints and labels on the nodes
+    operator_defaults: Json = field(default_factory=dict)  # chart_version, chart_ref and values for a first install
     trouble: str = ""
     native: Json = field(default_factory=dict)
 
@@ -119,6 +126,18 @@ class Pool:
     def offered_per_node(self) -> int:
         return self.devices_per_node * ((self.sharing and self.sharing.clients) or 1)
 
+    @property
+    def seat(self) -> Seat:
+        """For any of its nodes. A provider may add the GPU taint without showing it."""
+        runtime_class = "nvidia" if self.driver == "operator" or not self.brings_device_plugin else None
+        return Seat(
+            self.node_labels,
+            (GPU_TAINT, *self.taints),
+            [self.resource_name],
+            runtime_class,
+            node_selector=self.node_selector,
+        )
+
     def as_result(self) -> Json:
         result = {**asdict(self), "zones": list(self.zones), "taints": list(map(str, self.taints))}
         del result["native"]
@@ -135,6 +154,10 @@ class Pool:
         known["autoscaling"] = known["autoscaling"] and Autoscaling(**known["autoscaling"])
         known["sharing"] = known["sharing"] and Sharing(**known["sharing"])
         return cls(**known)
+
+
+def pool_of(node: Node, pools: Iterable[Pool]) -> Pool | None:
+    return next((pool for pool in pools if selects(pool.node_selector, node.labels)), None)
 
 
 class Effect(Enum):
@@ -154,7 +177,8 @@ class Step:
     effect: Effect
     method: str
     path: str
-    body: Json | None = None
+    body: Any = None
+    version: str | None = field(default=None, compare=False)  # of what was read, where the API can check that
 
 
 @dataclass(frozen=True)
@@ -169,3 +193,8 @@ class ClusterDesign:
     current: Json | None  # as the module returns it
     wanted: Json | None
     steps: tuple[Step, ...]
+    busy: bool = False
+    healthy: bool = True
+
+    def diff(self) -> tuple[Json, Json]:
+        return self.current or {}, self.wanted or {}

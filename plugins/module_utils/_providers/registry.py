@@ -3,17 +3,40 @@
 from __future__ import annotations
 
 from .._documents import Json
-from .base import Provider
+from .base import NodeLabels, Provider
+from .gdc import options as gdc
 from .gke import options as gke
+from .openstack import options as openstack
+from .rafay import options as rafay
+from .yandex import options as yandex
 
-PROVIDER_OPTIONS: dict[str, Json] = {"gke": gke.CONNECTION}
-POOL_OPTIONS: dict[str, Json] = {"gke_options": gke.POOL}
-CLUSTER_OPTIONS: dict[str, Json] = {"gke_options": gke.CLUSTER}
+_SPECS = {"gke": gke, "openstack": openstack, "yandex": yandex, "gdc": gdc, "rafay": rafay}
+PROVIDER_OPTIONS: dict[str, Json] = {name: specs.CONNECTION for name, specs in _SPECS.items()}
+POOL_OPTIONS: dict[str, Json] = {f"{name}_options": s.POOL for name, s in _SPECS.items() if hasattr(s, "POOL")}
+CLUSTER_OPTIONS: dict[str, Json] = {f"{name}_options": s.CLUSTER for name, s in _SPECS.items() if hasattr(s, "CLUSTER")}
 
 
-def load_provider(params: Json) -> Provider | None:
-    if params["provider"] == "gke":
-        from .gke.provider import Gke
+def load_provider(params: Json, node_labels: NodeLabels) -> Provider | None:
+    cluster, options = params["cluster"], params.get(params["provider"]) or {}
+    match params["provider"]:
+        case "gke":
+            from .gke.provider import Gke
 
-        return Gke(params["cluster"], params["gke"] or {})
+            return Gke(cluster, options)
+        case "openstack":
+            from .openstack.provider import Magnum
+
+            return Magnum(cluster, options, node_labels)
+        case "yandex":
+            from .yandex.provider import Yandex
+
+            return Yandex(cluster, options)
+        case "gdc":
+            from .gdc.provider import Gdc
+
+            return Gdc(cluster, options)
+        case "rafay":
+            from .rafay.provider import Rafay
+
+            return Rafay(cluster, options)
     return None
