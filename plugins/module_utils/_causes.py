@@ -235,6 +235,10 @@ _BY_STAGE: dict[str, dict[str, tuple[str, str]]] = {
             "The toolkit does not suit the node's OS",
             "Set toolkit.version to a build for this OS, or use the node image's own toolkit.",
         ),
+        "runtime_hook_failed": (
+            "NVIDIA's runtime cannot put the GPU into a container",
+            "Run `nvidia-container-cli info` on the node. If it fails, repair the driver; if not, upgrade the toolkit.",
+        ),
         "cdi_device_unknown": (
             "The runtime cannot resolve the GPU's CDI name",
             "Restart the toolkit pod to write the CDI files again. On containerd 1.6 set cdi.enabled: false.",

@@ -28,6 +28,8 @@ HEADERS = "Could not resolve Linux kernel version"
         ("workload", "Failed to initialize NVML: Driver/library version mismatch", "driver_version_mismatch"),
         ("workload", "all CUDA-capable devices are busy or unavailable", "gpu_unavailable"),
         ("workload", "CUDA-capable device(s) is/are busy or unavailable", "gpu_unavailable"),
+        ("workload", "nvidia-container-cli: mount error: failed to add device rules", "runtime_hook_failed"),
+        ("workload", "nvidia-container-cli: requirement error: unsatisfied condition: cuda>=12.6", "driver_too_old"),
         ("workload", "Failed to fetch the data set", None),
     ],
 )

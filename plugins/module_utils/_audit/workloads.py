@@ -29,6 +29,7 @@ _ABOUT_GPUS = (
     "gpus_taken",
     "image_lacks_gpu_code",
     "mps_unreachable",
+    "runtime_hook_failed",
     "vgpu_unlicensed",
 )
 _CRASH_LOOP = 3

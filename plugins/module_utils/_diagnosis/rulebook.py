@@ -199,7 +199,11 @@ _RUNTIME_RULES = (
         (r"unsupported config version", r"(unable|failed) to (load|parse|flush|update) (\w+ )?config"),
         stages=_TOOLKIT,
     ),
-    Rule("toolkit_incompatible", (r"GLIBC_[\d.]+' not found", r"ldcache error|ldconfig\S* failed"), "retried"),
+    Rule(
+        "toolkit_incompatible",
+        (r"GLIBC_[\d.]+' not found", r"ldcache error|ldconfig\S* failed", r"cgroup subsystem devices not found"),
+        "retried",
+    ),
     Rule("cdi_device_unknown", (r"unresolvable CDI devices", r"CDI device injection failed"), "noise"),
     Rule(
         "runtime_not_configured",
@@ -286,5 +290,6 @@ _GPU_RULES = (
         ),
         "noise",
     ),
+    Rule("runtime_hook_failed", (r"nvidia-container-cli\S*: \w+ error",), "noise"),
 )
 RULES = (*_POD_RULES, *_DRIVER_RULES, *_RUNTIME_RULES, *_GPU_RULES)
