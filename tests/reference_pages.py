@@ -85,7 +85,6 @@ def troubleshooting_page(causes):
 
 def pages():
     causes = importlib.import_module(f"{PLUGINS}.module_utils._causes").CAUSES
-    cause_rows = (f"| `{name}` | {cause.stage} | {cause.title} | {cause.fix} |" for name, cause in causes.items())
     roles = [
         "# Roles",
         "Each role connects as the [connection variables](../playbooks.md#variables) say, or by `module_defaults`.",
@@ -100,11 +99,6 @@ def pages():
             option_table(shared_documentation()["options"]),
         ],
         "roles": roles,
-        "causes": [
-            "# Causes",
-            "A finding's `cause` is one of these. Its own `fix` can be more exact than the one here.",
-            "\n".join(["| Cause | Stage | Meaning | Fix |", "|---|---|---|---|", *cause_rows]),
-        ],
     }
     texts = {ROOT / f"docs/reference/{name}.md": "\n\n".join([NOTE, *parts]) + "\n" for name, parts in blocks.items()}
     return {**texts, TROUBLESHOOTING: troubleshooting_page(causes)}

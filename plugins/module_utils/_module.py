@@ -50,10 +50,13 @@ def run_module(options: Mapping[str, Json], job: Job) -> None:
         run.findings.append(Finding("interrupted", "the task was stopped by a signal"))
 
     findings = grouped(run.findings)
-    for finding in findings:
-        if finding.severity == "warning":
-            module.warn(str(finding))
-    result = {**run.result, "changed": run.changed, "findings": [finding.as_result() for finding in findings]}
+    for finding in (*(finding for finding in findings if finding.severity == "warning"), *run.observed):
+        module.warn(str(finding))
+    result = {
+        **run.result,
+        "changed": run.changed,
+        "findings": [finding.as_result() for finding in (*run.observed, *findings)],
+    }
     if run.changed and module._diff:
         # What was read back from the cluster can hold secrets that this task was never given.
         module.no_log_values.update(secrets_in([run.before, run.after]))

@@ -19,7 +19,7 @@ from ._kube.labels import selects
 from ._kube.nodes import OPERATOR_OPT_OUT, OPERATOR_PRESENT, Node
 from ._kube.pods import component, containers, is_ready
 from ._kube.watch import Query, Watches
-from ._providers.model import Pool
+from ._providers.model import Pool, pool_of
 from ._run import Run
 from ._wait import Deadline
 
@@ -43,8 +43,9 @@ class Goal:
     doomed_pods: Collection[str] = field(default_factory=frozenset)  # uids
 
 
-def pool_of(node: Node, pools: Iterable[Pool]) -> Pool | None:
-    return next((pool for pool in pools if selects(pool.node_selector, node.labels)), None)
+def is_gpu_node(node: Node, pools: Iterable[Pool]) -> bool:
+    """Until its device plugin runs, a GPU pool's node may show no sign of its GPUs."""
+    return node.has_gpu or pool_of(node, pools) is not None
 
 
 def expected_gpus(node: Node, pools: Iterable[Pool]) -> int:
@@ -99,7 +100,7 @@ class Readiness:
     def _outstanding(self) -> list[Verdict]:
         goal, operator = self._goal, self._goal.operator
         everyone = list(map(Node, self._watches.items(Query(path("nodes"), selector_text(goal.selector)))))
-        self.nodes = [node for node in everyone if node.has_gpu and goal.wanted(node) and not node.leaving]
+        self.nodes = [n for n in everyone if is_gpu_node(n, goal.pools) and goal.wanted(n) and not n.leaving]
         unseen = [n for n in everyone if operator and n.ready and not n.discovered and operator.should_discover(n)]
         daemonsets = list(filter(component, self._watches.items(Query(path("daemonsets")))))
         pods = self._stack_pods(daemonsets)

@@ -24,6 +24,7 @@ class Run:
     changed: bool = False
     result: Json = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    observed: list[Finding] = field(default_factory=list)  # results, which never fail the task
     before: Json = field(default_factory=dict)
     after: Json = field(default_factory=dict)
     _started: float = field(default_factory=time.monotonic)

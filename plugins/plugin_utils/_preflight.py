@@ -9,6 +9,7 @@ from typing import Any
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ..module_utils import _taints
+from ..module_utils._audit import audit
 from ..module_utils._connection import CONNECTION_OPTIONS
 from ..module_utils._documents import Json, dig
 from ..module_utils._drivers import request as driver_request
@@ -17,7 +18,7 @@ from ..module_utils._input import misread_numbers, tidied
 from ..module_utils._kube.access import CLUSTER_OPTIONS
 from ..module_utils._pools.spec import parse_pool
 from ..module_utils._smoke import request as smoke_request
-from ..modules import gpu_cluster, gpu_driver_install, gpu_node_taint, gpu_nodepool, gpu_smoke_test
+from ..modules import gpu_cluster, gpu_driver_install, gpu_info, gpu_node_taint, gpu_nodepool, gpu_smoke_test
 from ._variables import CONNECTION_VARIABLES, connection_options
 
 Parser = Callable[[Json, list[Finding]], object]
@@ -25,6 +26,7 @@ _DICTS: dict[str, tuple[Json, Parser | None]] = {
     "gpu_cluster_settings": (gpu_cluster.OPTIONS, None),
     "gpu_driver": (gpu_driver_install.OPTIONS, driver_request.parse_request),
     "gpu_taints": (gpu_node_taint.OPTIONS, _taints.parse_request),
+    "gpu_audit": (gpu_info.OPTIONS, audit.parse_request),
     "gpu_smoke": (gpu_smoke_test.OPTIONS, smoke_request.parse_request),
 }
 VARIABLES = (

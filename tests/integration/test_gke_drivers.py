@@ -84,6 +84,15 @@ def test_installers_serve_mixed_pools_and_leave_managed_ones_alone(gke):
     assert gke.driver(state="absent")["changed"] and our_daemonsets(gke) == []
 
 
+def test_gpu_info_shows_a_pools_mig_and_sharing(gke, tmp_path):
+    gke.pool(gpu_type="a100", mig="1g.5gb", sharing={"strategy": "time-sharing", "clients": 2})
+    gke.driver()
+    result = Module("gpu_info", tmp_path)(provider="gke", cluster="ml", gke=gke.server.options())
+    (node,) = result["nodes"]
+    assert result["healthy"] and (node["count"], node["free"]) == (1, {"nvidia.com/gpu": 14})
+    assert "1g.5gb" in str(node["mig"]) and node["sharing"] == {"strategy": "time-sharing", "clients": 2}
+
+
 def test_a_new_installer_version_reaches_only_new_nodes_and_says_so(gke):
     gke.pool(gpu_type="t4", driver="daemonset")
     (node,) = gke.driver()["nodes"]

@@ -59,11 +59,14 @@ def test_no_gpu_node_fails_whatever_is_allowed(lab, kube):
         ({"crashes": {"nvidia-device-plugin-ctr": "panic: no socket"}}, "failed", "component_failing"),
         ({"crashes": {"gpu-0": "error code system not yet initialized"}}, "failed", "fabric_manager_missing"),
         ({"crashes": {"gpu-0": "Test PASSED"}}, "failed", "test_failed"),
-        ({"host_toolkit": False}, "failed", "driver_too_old"),
+        ({"host_toolkit": False}, "failed", "driver_not_injected"),
     ],
 )
 def test_one_bad_node_among_good_ones_fails(lab, kube, fault, status, cause):
     start(lab, gpu_node("a", 2), gpu_node("bad", 2), gpu_node("c", 2))
+    lab.api.patch(
+        address("nodes", "bad"), {"metadata": {"labels": {"nvidia.com/cuda.driver-version.full": "550.90.07"}}}
+    )
     lab.kubelets.change("bad", **fault)
     if cause in ("gpus_missing", "component_failing"):
         until(lambda: lab.gpus("bad") < 2, "the fault to show")

@@ -78,6 +78,12 @@ def test_a_driverless_pool_gets_the_operator_and_its_neighbour_keeps_its_own_plu
     ] == [1, 1]
 
 
+def test_the_wait_covers_a_node_that_shows_no_gpu_yet(yandex):
+    yandex.lab.api.delete("daemonsets", yandex.lab.api.get("daemonsets", "nvidia-device-plugin", "kube-system"))
+    yandex.pool(**V100)
+    assert yandex.driver.fails(wait_timeout=1).causes == ["no_driver", "timed_out"]
+
+
 def test_a_lost_reply_makes_one_group_and_failures_are_told_apart(yandex):
     def lose(method, _path):
         if method == "POST":

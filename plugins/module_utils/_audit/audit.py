@@ -21,26 +21,14 @@ from .._kube.client import Kube, path, selector_text
 from .._kube.labels import parse_selector, selects
 from .._kube.nodes import Node, list_nodes, seconds_since
 from .._kube.pods import by_node, component, is_gpu_job
-from .._providers.model import Pool
-from .._readiness import expected_gpus, missing_nodes, pool_of
+from .._providers.model import Pool, pool_of
+from .._readiness import expected_gpus, is_gpu_node, missing_nodes
 from .._run import Run
 from . import checks
 from .inventory import describe
 from .workloads import workload_findings
 
 _STATUSES = ("healthy", "starting", "leaving", "failed", "not_ready")
-
-
-class _ObservedError(Finding):
-    """An error in the result, and only a warning to the task: looking at a broken cluster is no failure."""
-
-    @classmethod
-    def of(cls, error: Finding) -> Finding:
-        # With its fix spelled out it is never grouped with a true warning of the same cause.
-        return cls(error.cause, error.evidence, error.nodes, error.as_result()["fix"], "warning", error.stage)
-
-    def as_result(self) -> Json:
-        return {**super().as_result(), "severity": "error"}
 
 
 def parse_request(params: Json, problems: list[Finding]) -> dict[str, str]:
@@ -75,7 +63,7 @@ def audit(params: Json, connection: Connection, run: Run) -> None:
         "summary": {**dict.fromkeys(_STATUSES, 0), **counts, **totals},
         "msg": "\n".join([usage, *map(str, [*errors(findings), *starting])]),
     }
-    run.findings += [_ObservedError.of(found) if found.severity == "error" else found for found in findings]
+    run.observed = findings
 
 
 class _Audit:
@@ -84,8 +72,8 @@ class _Audit:
         self.examiner = Examiner(kube)
         self.skipped: list[Finding] = []
         everyone = sorted(list_nodes(kube, {}), key=lambda node: node.name)
-        self._all_gpu_nodes = [node for node in everyone if node.has_gpu or pool_of(node, pools)]
-        self._others = [node for node in everyone if not (node.has_gpu or pool_of(node, pools))]
+        self._all_gpu_nodes = [node for node in everyone if is_gpu_node(node, pools)]
+        self._others = [node for node in everyone if not is_gpu_node(node, pools)]
         self.nodes = [node for node in self._all_gpu_nodes if selects(selector, node.labels)]
         self.by_name = {node.name: node for node in self.nodes}
 

@@ -10,11 +10,7 @@ from .._documents import Json
 from .._kube.client import name_of
 from .._kube.nodes import GKE_MANAGED_DRIVER, Node
 from .._kube.pods import component, held_gpus
-from .._providers.model import Pool
-
-
-def pool_name(node: Node, pool: Pool | None) -> str | None:
-    return pool.name if pool else next(iter(node.pool_selector.values()), None)
+from .._providers.model import Pool, pool_name
 
 
 def describe(node: Node, pool: Pool | None, stack: Sequence[Json], jobs: Sequence[Json]) -> Json:

@@ -13,9 +13,7 @@ from .._kube.nodes import Node, condition, seconds_since
 from .._kube.pods import STAGES, component, container_statuses, is_ready, pod_spec
 from .facts import OPERATOR_DRIVER, UPGRADE_STATE, mig_state, narrowed, runs, sharing_clients
 from .rules import explain
-from .symptoms import STARTING, Symptom, event_age, first_break, is_outdated, newest_by_object, symptom
-
-__all__ = ["Snapshot", "Verdict", "diagnose", "newest_by_object", "plugin_clash", "shortfall", "symptom"]
+from .symptoms import STARTING, Symptom, event_age, first_break, is_outdated
 
 # With the kubelet's back-off, three restarts take half a minute and five take about three.
 FINAL_AFTER_CRASHES = {"final": 0, "retried": 3, "noise": 5}

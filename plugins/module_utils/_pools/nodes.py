@@ -10,7 +10,8 @@ from .._findings import Finding, errors
 from .._kube.client import path
 from .._kube.nodes import list_nodes
 from .._kube.taints import GPU_TAINT, Taint, TaintEdit, tolerating
-from .._providers.model import Pool, PoolSpec, pool_of
+from .._providers.model import Pool, PoolSpec
+from .._readiness import is_gpu_node
 from .._run import Run
 from .._taints import NodeEdit, apply_edit
 
@@ -34,7 +35,7 @@ def with_default_taint(spec: PoolSpec, resource: str, connection: Connection, ru
 
 def _obstacle(connection: Connection, resource: str) -> str | None:
     kube, pools = connection.kube, connection.pools(None)
-    others = (node for node in list_nodes(kube, {}) if not (node.has_gpu or pool_of(node, pools)))
+    others = (node for node in list_nodes(kube, {}) if not is_gpu_node(node, pools))
     if not any(node.ready and not node.cordoned and not tolerating(node.taints) for node in others):
         return "the cluster has no worker without GPUs, so its system pods need these nodes"
     container = {

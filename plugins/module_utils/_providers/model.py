@@ -160,6 +160,10 @@ def pool_of(node: Node, pools: Iterable[Pool]) -> Pool | None:
     return next((pool for pool in pools if selects(pool.node_selector, node.labels)), None)
 
 
+def pool_name(node: Node, pool: Pool | None) -> str | None:
+    return pool.name if pool else next(iter(node.pool_selector.values()), None)
+
+
 class Effect(Enum):
     """What a step does to the nodes that exist."""
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from .._documents import Json
 from .._findings import printable
 from .._kube.nodes import GKE_MANAGED_DRIVER, OPERATOR_PRESENT, Node
-from .._providers.model import Pool, pool_of
+from .._providers.model import Pool, pool_name, pool_of
 from .triage import Outcome
 
 _STATUSES = ("passed", "failed", "busy", "cordoned", "not_ready")
@@ -38,7 +38,7 @@ def _entry(node: Node, outcome: Outcome, pool: Pool | None) -> Json:
     return {
         "name": node.name,
         "status": outcome.status,
-        "pool": pool.name if pool else next(iter(node.pool_selector.values()), None),
+        "pool": pool_name(node, pool),
         "gpu": (pool and pool.gpu_type) or node.gpu_name or None,
         "driver": " ".join(filter(None, (pool.driver if pool else owner, version))) or None,
         "tested": dict(Counter(outcome.resources)),

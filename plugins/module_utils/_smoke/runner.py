@@ -7,9 +7,10 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .._diagnosis.engine import newest_by_object, symptom
 from .._diagnosis.examiner import warnings_in
+from .._diagnosis.facts import narrowed
 from .._diagnosis.rules import explain
+from .._diagnosis.symptoms import newest_by_object, symptom
 from .._documents import Json, dig
 from .._errors import ApiError, GpuReadyError, ignoring
 from .._findings import Finding, some
@@ -125,7 +126,7 @@ class Runner:
     def _judge(self, trial: _Trial, pod: Json | None, node: Node | None, events: Mapping[str, Json]) -> Outcome | None:
         """None: go on waiting."""
         if pod and _has_ended(pod):
-            return self._read_result(trial, pod)
+            return self._read_result(trial, pod, node)
         if self._nodes and not (node and node.ready):
             evidence = "the node stopped being Ready during the test" if node else "the node left during the test"
             return Outcome("not_ready", evidence, Finding("node_not_ready", evidence, (trial.node,)))
@@ -158,7 +159,7 @@ class Runner:
             return None
         return failed(Finding("pod_unschedulable", message, (trial.node,)))
 
-    def _read_result(self, trial: _Trial, pod: Json) -> Outcome:
+    def _read_result(self, trial: _Trial, pod: Json, node: Node | None) -> Outcome:
         here, lines = (trial.node,), ""
         for status in _test_statuses(pod):
             ended = status["state"]["terminated"]
@@ -173,6 +174,8 @@ class Runner:
                     )
                 log = ""
             rule, lines = explain(f"{ended.get('message', '')}\n{log}")
+            if rule and node:
+                rule, lines = narrowed(rule, lines, node, pod, status["name"])
             if ended["exitCode"] != 0:
                 evidence = f"exit code {ended['exitCode']} ({ended.get('reason', '')}): {lines}"
                 return failed(Finding(rule.cause if rule else "test_failed", evidence, here))

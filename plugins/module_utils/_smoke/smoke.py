@@ -7,8 +7,9 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from .._connection import Connection
-from .._diagnosis.engine import newest_by_object, plugin_clash
+from .._diagnosis.engine import plugin_clash
 from .._diagnosis.examiner import Examiner, warnings_in
+from .._diagnosis.symptoms import newest_by_object
 from .._documents import Json
 from .._errors import ApiError, GpuReadyError, ignoring, raise_errors
 from .._findings import Finding, Severity, invalid, skipped
@@ -19,7 +20,7 @@ from .._kube.pods import by_node, component, gpu_pods
 from .._kube.watch import Query, Watches
 from .._kube.workload import Seat, gpu_pod_spec
 from .._providers.model import Pool, pool_of
-from .._readiness import expected_gpus, missing_nodes
+from .._readiness import expected_gpus, is_gpu_node, missing_nodes
 from .._run import Run
 from .._wait import Deadline
 from .blind import test_blind
@@ -124,9 +125,7 @@ class _Test:
         return found + [replace(clash, severity="warning") for clash in clashes if clash]
 
     def _gpu_nodes(self) -> list[Node]:
-        return [
-            node for node in map(Node, self._watches.items(self._query)) if node.has_gpu or pool_of(node, self._pools)
-        ]
+        return [node for node in map(Node, self._watches.items(self._query)) if is_gpu_node(node, self._pools)]
 
     def _outcomes(
         self, nodes: list[Node], pools: list[Pool], pods: dict[str, list[Json]], classes: list[str]

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from .._diagnosis.engine import shortfall
+from .._diagnosis.facts import sharing_clients
 from .._documents import Json, dig
 from .._findings import Finding, some
 from .._kube.nodes import GKE_POOL, Node
@@ -69,11 +70,8 @@ def snippet(node: Node, pods: Sequence[Json], runtime_classes: Collection[str]) 
 
 def _devices(node: Node, pool: Pool | None) -> int:
     """Cards or MIG slices, as opposed to the slots that sharing makes of them."""
-    clients = node.labels.get("nvidia.com/gpu.replicas") or node.labels.get(
-        "cloud.google.com/gke-max-shared-clients-per-gpu", ""
-    )
-    slots = pool.sharing.clients if pool and pool.sharing else int(clients) if clients.isdigit() else 1
-    return max(sum(node.allocatable.values()) // (slots or 1), 1)
+    slots = (pool.sharing.clients if pool and pool.sharing else None) or sharing_clients(node)
+    return max(sum(node.allocatable.values()) // slots, 1)
 
 
 def _runtime_class(node: Node, pods: Sequence[Json], classes: Collection[str]) -> str | None:

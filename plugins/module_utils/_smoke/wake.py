@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .._diagnosis.engine import Verdict, newest_by_object
+from .._diagnosis.engine import Verdict
+from .._diagnosis.symptoms import newest_by_object
 from .._findings import Finding
 from .._kube.client import Kube, path
 from .._kube.watch import Query, Watches
