@@ -1,16 +1,19 @@
 """Finding, starting and stopping the real programs that the lab is made of."""
 
+import atexit
 import os
 import shutil
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / ".tools/main/bin"
 HELM_BIN = {3: ROOT / ".tools/helm3/bin", 4: BIN}
+# Below those that the kernel hands out, so that no other socket gets one before its program has started.
+PORTS = range(12000, 16000)
 
 
 def program(name):
@@ -20,11 +23,19 @@ def program(name):
 
 
 def free_ports(count):
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
-    return ports
+    return [_claimed_port() for _ in range(count)]
+
+
+def _claimed_port():
+    """The claim, a socket's name, keeps other labs off the port until this process ends."""
+    for port in PORTS:
+        with ExitStack() as trying, suppress(OSError):
+            claim = trying.enter_context(socket.socket(socket.AF_UNIX))
+            claim.bind(f"\0gpuready-lab-port-{port}")
+            socket.create_server(("127.0.0.1", port)).close()
+            atexit.register(trying.pop_all().close)
+            return port
+    raise RuntimeError(f"no port is free from {PORTS.start} to {PORTS.stop}")
 
 
 @contextmanager
