@@ -95,7 +95,7 @@ class Gdc:
         )
         self._stopped = lab.until_reset()
         self._clusters = lab.api.mirror("clusters", lambda _cluster: lab.kubelets.touch(), self._stopped)
-        lab.kubelets.controllers.append(self._reconcile)
+        lab.kubelets.control(self._reconcile)
         until(lambda: self._nodes.get("cpu"), "the CPU pool")
 
     def options(self):

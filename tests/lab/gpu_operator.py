@@ -43,7 +43,7 @@ class Operator:
             for kind in ("clusterpolicies", "daemonsets")
         )
         self._applied = {}
-        kubelets.controllers.append(self.reconcile)
+        kubelets.control(self.reconcile)
 
     def reconcile(self):
         policy = next(iter(self._policies.copy().values()), None)

@@ -50,6 +50,11 @@ class Kubelets(ExitStack):
         self.machines.clear()
         self.log_reads = self.log_bytes = 0
 
+    def control(self, controller):
+        """Calls it after every change, and once now for the changes that came before."""
+        self.controllers.append(controller)
+        self.touch()
+
     def touch(self, node_name=None):
         self._dirty.add(node_name)
         self._wake.set()

@@ -76,7 +76,7 @@ class Nodes:
         self._cluster, self._kubelets, self._told = cluster, lab_cluster.kubelets, set()
         self._templates = {}
         self._kubelets.api.apply("daemonsets", PLUGIN)
-        self._kubelets.controllers.append(self._autoscale)
+        self._kubelets.control(self._autoscale)
 
     def sync(self):
         wanted = {
