@@ -10,7 +10,7 @@ SYNC = .tools/main/bin/uv sync --quiet --locked --inexact --all-extras --compile
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/main/bin:$(PATH)
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint pytest kubelet molecule bench docs setup
+.PHONY: demo test lint pytest kubelet molecule providers bench docs setup
 
 demo: setup
 	python -m tests.lab.demo
@@ -30,7 +30,10 @@ kubelet: setup
 	python -m tests.lab.sandbox pytest tests/kubelet
 
 molecule: setup
-	ls -d molecule/*/molecule.yml | cut -d/ -f2 | xargs -P 2 -n 1 molecule test --scenario-name
+	molecule test
+
+providers: setup
+	ls molecule/*/molecule.yml | cut -d/ -f2 | grep -vx default | xargs -P 2 -n 1 molecule test --scenario-name
 
 bench: setup
 	$(SYNC) --group bench
