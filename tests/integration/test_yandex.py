@@ -146,3 +146,33 @@ def test_makes_and_deletes_a_cluster(yandex):
         yandex.cluster(cluster="new", state="absent")["changed"]
         and not yandex.cluster(cluster="new", state="absent")["changed"]
     )
+
+
+def test_a_replacement_keeps_its_subnet_without_the_echoed_older_field(yandex):
+    yandex.pool(**V100, node_count=0, yandex_options={"subnet_ids": ["e9b-gpus"]})
+    assert yandex.server.group("gpu")["allocationPolicy"]["locations"][0]["subnetId"] == "e9b-gpus"
+    result = yandex.pool(driver="operator", allow_replace=True)
+    assert result["created"] and result["pool"]["options"]["subnet_ids"] == ["e9b-gpus"]
+
+
+def test_a_first_group_takes_the_masters_subnet_and_names_may_be_short(yandex):
+    yandex.server.add_cluster("ml")
+    assert yandex.pool(cluster="ml", name="t4", gpu_type="t4")["pool"]["options"]["subnet_ids"] == ["e9b-master"]
+
+
+def test_a_group_without_a_name_goes_by_its_id(yandex):
+    yandex.server.add_cpu_group(yandex.state, "")
+    assert yandex.pool(**V100)["created"] and not yandex.pool(name=yandex.server.group("")["id"])["changed"]
+
+
+def test_a_native_version_is_compared_with_the_running_one(yandex):
+    yandex.pool(**V100, node_count=0, native={"version": "1.33"})
+    assert not yandex.pool(native={"version": "1.33"})["changed"]
+    yandex.pool(native={"version": "1.34"})
+    assert yandex.server.writes[-1][2] == {"updateMask": "version", "version": {"version": "1.34"}}
+
+
+def test_the_key_file_variable_may_hold_the_key_itself(yandex):
+    environment = {"YC_SERVICE_ACCOUNT_KEY_FILE": yandex.server.key_file.read_text()}
+    result = yandex.pool(**V100, yandex=yandex.server.options(iam_token=""), env=environment, check=True)
+    assert result["changed"] and "PRIVATE KEY" not in json.dumps(result)

@@ -106,6 +106,7 @@ class Yandex(ExitStack):
         url = plane.url if plane else "https://127.0.0.1:1"
         master = {
             "zonalMaster": {"zoneId": ZONE},
+            "locations": [{"zoneId": ZONE, "subnetId": "e9b-master"}],
             "endpoints": {"internalV4Endpoint": url, **({"externalV4Endpoint": url} if public else {})},
             "masterAuth": {"clusterCaCertificate": plane.authority.certificate if plane else ""},
             "securityGroupIds": list(security_groups),
@@ -187,11 +188,7 @@ class Yandex(ExitStack):
                 ]
             case [kind]:
                 parsed(cluster_service_pb2.ListClustersRequest, query)
-                found = [
-                    item
-                    for item in (self.clusters if kind == "clusters" else self.groups).values()
-                    if query["filter"] == f'name="{item.name}"'
-                ]
+                found = (self.clusters if kind == "clusters" else self.groups).values()
         return page(kind, [json_format.MessageToDict(item) for item in found], query)
 
     def _write(self, method, parts, body, key):
@@ -235,14 +232,19 @@ class Yandex(ExitStack):
         request = parsed(node_group_service_pb2.CreateNodeGroupRequest, body)
         if self.group(request.name):
             raise refusal(6, "The name is taken")
+        template, places = request.node_template, request.allocation_policy.locations
+        if template.network_interface_specs and (
+            template.HasField("v4_address_spec") or any(place.subnet_id for place in places)
+        ):
+            raise refusal(3, "subnet_id and v4_address_spec exclude network_interface_specs")
         group = json_format.ParseDict(
             json_format.MessageToDict(request), node_group_pb2.NodeGroup(), ignore_unknown_fields=True
         )
-        group.id, group.status, group.version_info.current_version = (
-            f"cat{secrets.token_hex(9)[1:]}",
-            "PROVISIONING",
-            "1.34",
-        )
+        group.id, group.status = f"cat{secrets.token_hex(9)[1:]}", "PROVISIONING"
+        group.version_info.current_version = request.version or "1.34"
+        for interface in template.network_interface_specs:
+            for place, subnet in zip(group.allocation_policy.locations, interface.subnet_ids, strict=False):
+                place.subnet_id = subnet
         group.node_template.resources_spec.core_fraction = 100
         group.node_template.v4_address_spec.SetInParent()
         self._validate(group)
@@ -272,9 +274,12 @@ class Yandex(ExitStack):
     def _update_group(self, group, body):
         request = parsed(node_group_service_pb2.UpdateNodeGroupRequest, {**body, "nodeGroupId": group.id})
         mask, updated = request.update_mask, node_group_pb2.NodeGroup()
-        if not mask.paths or not mask.IsValidForDescriptor(group.DESCRIPTOR):
+        if not mask.paths or not mask.IsValidForDescriptor(request.DESCRIPTOR):
             raise refusal(3, "The update mask is invalid")
         updated.CopyFrom(group)
+        if "version" in mask.paths:
+            mask.paths.remove("version")
+            updated.version_info.current_version = request.version.version
         source = json_format.ParseDict(
             json_format.MessageToDict(request), node_group_pb2.NodeGroup(), ignore_unknown_fields=True
         )
@@ -319,7 +324,7 @@ class Yandex(ExitStack):
         if settings["nodeTemplate"].get("gpuSettings", {}).get("gpuEnvironment") == "RUNC_DRIVERS_CUDA":
             image, labels[WITH_DRIVER] = {"host_driver": "535.54.03", "host_toolkit": True}, "true"
         while self._lab and len(nodes) < size_of(group):
-            nodes.append(f"{group.name}-{secrets.token_hex(2)}")
+            nodes.append(f"{group.name or group.id}-{secrets.token_hex(2)}")
             product = PRODUCTS.get(template.platform_id, "Tesla-T4")
             self._lab.kubelets.add(
                 Machine(nodes[-1], template.resources_spec.gpus, product, labels=labels, taints=taints, **image)

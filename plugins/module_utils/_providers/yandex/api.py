@@ -17,7 +17,7 @@ from ..model import Step
 from .auth import yandex_login
 
 BASE = "/managed-kubernetes/v1"
-NAME = re.compile(r"[a-z][-a-z0-9]{1,61}[a-z0-9]")
+NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
 _ID = re.compile(r"[a-z0-9]{20}")
 _CAUSES = {
     "quota_exceeded": re.compile(r"quota|limit .* exceeded", re.I),
@@ -33,9 +33,10 @@ class YandexApi:
     def __init__(self, cluster: str | None, options: Json) -> None:
         self.cluster_name = (cluster or "").lower()
         self.folder: str = options.get("folder_id") or os.environ.get("YC_FOLDER_ID", "")
-        # The name goes into a filter expression, so it must be no more than a name.
         if not NAME.fullmatch(self.cluster_name):
-            raise GpuReadyError(invalid("provider yandex needs cluster: an id, or 3 to 63 letters, digits and hyphens"))
+            raise GpuReadyError(
+                invalid("provider yandex needs cluster: an id, or up to 63 letters, digits and hyphens")
+            )
         if not (self.folder or _ID.fullmatch(self.cluster_name)):
             raise GpuReadyError(invalid("provider yandex needs yandex.folder_id to find a cluster by its name"))
         self.login = yandex_login(options)
@@ -54,7 +55,8 @@ class YandexApi:
                 return
 
     def named(self, kind: str, folder: str, name: str) -> Json | None:
-        return next(self.listed(f"/{kind}", folderId=folder, filter=f'name="{name}"'), None)
+        # The API's own filter refuses names of one or two letters, which it does give out.
+        return next((each for each in self.listed(f"/{kind}", folderId=folder) if each.get("name") == name), None)
 
     def read_cluster(self) -> Json:
         if self.folder and (found := self.named("clusters", self.folder, self.cluster_name)):

@@ -27,7 +27,8 @@ def yandex_login(options: Json) -> Login:
         return Login(lambda: Credential(token))
     key = given.get("service_account_contents")
     if key_file := given.get("service_account_file"):
-        key = read_text("yandex.service_account_file", key_file)
+        # As in Yandex's Terraform provider, this may be the key itself.
+        key = key_file if key_file.startswith("{") else read_text("yandex.service_account_file", key_file)
     if not key:
         fix = "Give yandex.service_account_file or yandex.iam_token, or set YC_SERVICE_ACCOUNT_KEY_FILE or YC_TOKEN."
         raise GpuReadyError(invalid("provider yandex has no credential", fix))

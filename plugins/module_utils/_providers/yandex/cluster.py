@@ -23,7 +23,7 @@ def design(api: YandexApi, params: Json, current: Json | None) -> ClusterDesign:
     if current:
         raise_errors([*problems, *native_drift(current, native, "masterSpec")])
         if current["status"] == "STOPPED":
-            raise GpuReadyError(Finding("operation_failed", f"cluster {current['name']} is stopped", fix="Start it."))
+            raise GpuReadyError(Finding("operation_failed", f"cluster {api.cluster_name} is stopped", fix="Start it."))
         return ClusterDesign(_view(current), _view(current), (), busy=current["status"] != "RUNNING")
 
     problems += [invalid(f"a new cluster needs yandex_options.{name}") for name in _NEEDED if not options.get(name)]
@@ -49,7 +49,7 @@ def design(api: YandexApi, params: Json, current: Json | None) -> ClusterDesign:
 
 def _view(cluster: Json) -> Json:
     return {
-        "name": cluster["name"],
+        "name": cluster.get("name"),
         "id": cluster.get("id"),
         "status": cluster.get("status", "planned").lower(),
         "version": dig(cluster, "master", "version") or dig(cluster, "masterSpec", "version"),

@@ -27,8 +27,12 @@ def _interface(group: Json) -> Json:
     return first
 
 
+def _places(group: Json) -> list[Json]:
+    return list(dig(group, "allocationPolicy", "locations", default=[]))
+
+
 def zones_of(group: Json) -> tuple[str, ...]:
-    return tuple(sorted(place["zoneId"] for place in dig(group, "allocationPolicy", "locations", default=[])))
+    return tuple(sorted(place["zoneId"] for place in _places(group)))
 
 
 def pool_of(group: Json, live_nodes: int | None = None) -> Pool:
@@ -106,7 +110,11 @@ def render(
     _set_size(group, spec, current, problems)
     edit_map(group, "nodeLabels", spec.labels)
     edit_enum_taints(group, "nodeTaints", spec)
-    merge_native(group, spec.native, exists=current is not None)
+    native = dict(spec.native)
+    # A group shows its version under another key.
+    if native.get("version") == dig(group, "versionInfo", "currentVersion"):
+        native.pop("version", None)
+    merge_native(group, native, exists=current is not None)
     return group
 
 
@@ -120,8 +128,11 @@ def _new_group(spec: PoolSpec, cluster: Json, siblings: Sequence[Json]) -> Json:
     groups: list[str] = next(
         (ids for each in (*map(_interface, siblings), master) if (ids := each.get("securityGroupIds"))), []
     )
-    interface = {
-        "subnetIds": _interface(alike).get("subnetIds", []),
+    places = [*master.get("locations", []), *(place for sibling in siblings for place in _places(sibling))]
+    subnets = {place["zoneId"]: place["subnetId"] for place in places if place.get("subnetId")}
+    by_zone = [subnets[zone] for zone in zones] if set(zones) <= set(subnets) else []
+    interface: Json = {
+        "subnetIds": _interface(alike).get("subnetIds") or by_zone,
         "securityGroupIds": groups,
         "primaryV4AddressSpec": {},
     }

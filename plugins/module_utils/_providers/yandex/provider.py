@@ -30,7 +30,9 @@ class Yandex:
         return self._api.read_cluster()
 
     def _groups(self) -> list[Json]:
-        return list(self._api.listed(f"/clusters/{self._cluster['id']}/nodeGroups"))
+        # A group need not have a name.
+        groups = self._api.listed(f"/clusters/{self._cluster['id']}/nodeGroups")
+        return [{"name": group["id"], **group} for group in groups]
 
     def _pool(self, group: Json) -> Pool:
         """A group has no error state and, if autoscaled, no size; its nodes have both."""
@@ -76,7 +78,7 @@ class Yandex:
         if current:
             return []
         if not NAME.fullmatch(name):
-            return [invalid(f"name {name!r} must be 3 to 63 letters, digits and hyphens, starting with a letter")]
+            return [invalid(f"name {name!r} must be up to 63 letters, digits and hyphens, starting with a letter")]
         with ignoring(403):
             if (other := self._api.named("nodeGroups", self._cluster["folderId"], name)) and other[
                 "clusterId"

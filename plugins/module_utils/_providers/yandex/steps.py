@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..._documents import Json, dig, put
 from ..model import Effect, Step
 from ..translate import changed_paths, option_names, under
+from .groups import zones_of
 
 _OPTION_NAMES = {
     "scalePolicy.fixedScale": "node_count",
@@ -38,8 +39,10 @@ def deletion(group: Json, changes: tuple[str, ...] = ("state: absent",), effect:
 
 def creation(group: Json) -> Step:
     body = {key: value for key, value in group.items() if key not in _OUTPUT_ONLY}
-    # The deprecated address field is echoed, and excludes the interface list in a request.
-    body["nodeTemplate"] = {key: value for key, value in body["nodeTemplate"].items() if key != "v4AddressSpec"}
+    if body["nodeTemplate"].get("networkInterfaceSpecs"):
+        # The older address and subnet fields are echoed, and exclude the interface list in a request.
+        body["nodeTemplate"] = {key: value for key, value in body["nodeTemplate"].items() if key != "v4AddressSpec"}
+        body["allocationPolicy"] = {"locations": [{"zoneId": zone} for zone in zones_of(group)]}
     return Step(("a new pool",), Effect.NONE, "POST", "/nodeGroups", body)
 
 
@@ -66,5 +69,6 @@ def _update(group: Json, paths: list[str], effect: Effect) -> Step:
     body: Json = {"updateMask": ",".join(mask)}
     for path in (tuple(dotted.split(".")) for dotted in mask):
         if (value := dig(group, *path)) is not None:
-            put(body, path, value)
+            # Unlike a creation, an update wraps the version.
+            put(body, path, {"version": value} if path == ("version",) else value)
     return Step(option_names(paths, _OPTION_NAMES), effect, "PATCH", f"/nodeGroups/{group['id']}", body)
