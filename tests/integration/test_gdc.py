@@ -39,6 +39,7 @@ def test_refusals(gdc):
         (gdc.pool, {**A100, "autoscaling": {"max": 2}}, "does not support autoscaling"),
         (gdc.pool, {**A100, "driver": "operator"}, "its own driver"),
         (gdc.pool, {**A100, "mig": "1g.5gb"}, "no partition scheme"),
+        (gdc.pool, {**A100, "mig": "mixed-9"}, "no partition scheme"),
         (gdc.pool, {"gpu_type": "t4"}, "GDC's machines carry"),
         (gdc.pool, {**A100, "gdc": None}, "management_kubeconfig"),
         (gdc.driver, {"method": "operator"}, "its own driver"),
@@ -127,3 +128,21 @@ def test_a_namespace_admin_tests_every_node_that_a_pod_can_reach(lab, appliance)
     assert smoke.fails(allow_untested=["busy"]).statuses == {"gpu-0": "busy", "gpu-1": "failed", "gpu-2": "passed"}
     assert smoke.fails(kubeconfig=lab.plane.kubeconfig, allow_untested=["busy"])["summary"]["passed"] == 1
     assert lab.api.list("pods", labels="gpuready/smoke-run") == []
+
+
+def test_a_partitioned_pool_can_be_made_whole_again(gdc):
+    gdc.pool(**A100, mig="1g.10gb")
+    assert gdc.pool(mig="none", allow_replace=True)["pool"]["resource_name"] == WHOLE
+    assert "acceleratorOptions" not in gdc.server.cluster()["spec"]["nodePools"][1]
+
+
+def test_a_pod_for_a_mixed_scheme_asks_for_a_slice_that_it_has(gdc):
+    cases = [
+        ("a100-80gb", "mixed-1", "1g.10gb-NVIDIA_A100_80GB_PCIE"),
+        ("a100", "mixed-3", "2g.10gb-NVIDIA_A100_PCIE_40GB"),
+        ("h100", "mixed-1", "3g.47gb-NVIDIA_H100_NVL"),
+        ("h200", "mixed-9", "1g.18gb-NVIDIA_H200"),
+    ]
+    for gpu_type, scheme, resource in cases:
+        (container,) = gdc.pool(gpu_type=gpu_type, mig=scheme, check=True)["pod_snippet"]["containers"]
+        assert list(container["resources"]["limits"]) == [f"nvidia.com/mig-{resource}"]

@@ -27,7 +27,7 @@ POOL = record(
     nodeCount={"type": "integer"},
     labels={"type": "object", "additionalProperties": TEXT},
     taints={"type": "array", "items": record(key=TEXT, value=TEXT, effect=TEXT)},
-    acceleratorOptions=record(gpuPartitionScheme=TEXT),
+    acceleratorOptions={**record(gpuPartitionScheme=TEXT), "required": ["gpuPartitionScheme"]},
 )
 OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 SCHEMA = record(spec={**OPEN, **record(nodePools={"type": "array", "items": POOL})}, status=OPEN)

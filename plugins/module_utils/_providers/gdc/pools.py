@@ -29,6 +29,9 @@ MACHINES = {
     "a3-ultragpu-8g-gdc": Machine("h200", 8, "NVIDIA_H200"),
     "a4-ultragpu-8g-gdc": Machine("b300", 8, "NVIDIA_B300_SXM6_AC"),
 }
+# The compute units of the smallest slice in mixed-1, mixed-2 and so on.
+_SMALLEST_MIXED_A100 = (1, 1, 2, 1, 1, 1, 1, 1)
+_SMALLEST_MIXED = (3, 1, 1, 2, 1, 1, 1, 1, 1)
 _SCHEME = ("acceleratorOptions", "gpuPartitionScheme")
 _OPTION_NAMES = {
     "machineTypeName": "machine_type",
@@ -44,6 +47,18 @@ def _machine(name: str) -> Machine | None:
     return MACHINES.get(name) or (Machine("unknown", int(counted[1]), "") if counted else None)
 
 
+def _schemes(gpu_type: str | None) -> dict[str, str]:
+    """A GPU's partition schemes, each with the smallest MIG profile that it makes."""
+    if (model := MODELS.get(gpu_type or "")) is None:
+        return {}
+    smallest = _SMALLEST_MIXED_A100 if model.family == "ampere" else _SMALLEST_MIXED
+    mixed = {
+        f"mixed-{number}": next(profile for profile in model.mig_slices if profile.startswith(f"{units}g."))
+        for number, units in enumerate(smallest, 1)
+    }
+    return {profile: profile for profile in model.mig_slices} | mixed
+
+
 def pool_of(entry: Json, cluster: Json | None) -> Pool:
     """With no cluster, a pool that is only planned."""
     machine, scheme, labels = (
@@ -53,7 +68,7 @@ def pool_of(entry: Json, cluster: Json | None) -> Pool:
     )
     selector = {GDC_POOL: entry["name"]}
     status, trouble = _state(entry, cluster) if cluster else ("planned", "")
-    kind = f"mig-{scheme}" if scheme and not scheme.startswith("mixed") else "gpu-pod"
+    kind = f"mig-{_schemes(machine.gpu_type if machine else None).get(scheme, scheme)}" if scheme else "gpu-pod"
     return Pool(
         name=entry["name"],
         node_selector=selector,
@@ -101,9 +116,10 @@ def design(spec: PoolSpec, current: Pool | None) -> PoolDesign:
     entry["machineTypeName"] = _machine_type(spec, current, problems)
     if spec.node_count is not None or not current:
         entry["nodeCount"] = starting_size(spec, 0, 0, problems)
-    if spec.mig == NONE:
-        entry.get(_SCHEME[0], {}).pop(_SCHEME[1], None)
-    elif spec.mig:
+    if spec.mig == NONE and dig(entry, *_SCHEME):
+        # The scheme is a required field of these options.
+        del entry[_SCHEME[0]]
+    elif spec.mig and spec.mig != NONE:
         put(entry, _SCHEME, spec.mig)
     edit_map(entry, "labels", spec.labels)
     if (taints := spec.taints.applied_to(current.taints if current else ())) != (current.taints if current else ()):
@@ -113,17 +129,10 @@ def design(spec: PoolSpec, current: Pool | None) -> PoolDesign:
     before = current.native if current else None
     paths = changed_paths({"nodeCount": 0, **(before or {})}, {"nodeCount": 0, **entry})
     wanted = current if current and not paths else pool_of(entry, None)
-    model = MODELS.get(wanted.gpu_type or "")
-    if (
-        paths
-        and model
-        and wanted.mig
-        and not re.fullmatch(r"mixed-\d", wanted.mig)
-        and wanted.mig not in model.mig_slices
-    ):
-        problems.append(
-            invalid(f"the {model.name} has no partition scheme {wanted.mig}; it has: {', '.join(model.mig_slices)}")
-        )
+    schemes = _schemes(wanted.gpu_type)
+    if paths and schemes and wanted.mig and wanted.mig not in schemes:
+        evidence = f"the {wanted.gpu_type} has no partition scheme {wanted.mig}; it has: {', '.join(schemes)}"
+        problems.append(invalid(evidence))
     # Only the count can change; even labels and taints never reach existing nodes.
     fixed = [path for path in paths if path != "nodeCount"]
     shrinks = current is not None and (wanted.node_count or 0) < (current.node_count or 0)
