@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.lab.rafay import API_KEY, refusal
 from tests.lab.web import HangUp
@@ -126,3 +127,44 @@ def test_a_lost_reply_is_not_sent_again_blindly(rafay, error):
 
     rafay.server.faults_after.append(lose)
     assert rafay.pool(**T4)["pool"]["status"] == "running" and len(rafay.server.writes) == 2
+
+
+def test_a_clusters_default_zones_multiply_only_the_pools_that_name_none(rafay):
+    zones = ["us-central1-a", "us-central1-b"]
+    rafay.server.cluster["spec"]["config"]["location"]["defaultNodeLocations"] = {"enabled": True, "zones": zones}
+    rafay.pool(**T4, node_count=1)
+    assert rafay.server.pools()["gpu"]["nodeLocations"] == {"enabled": True, "zones": zones[:1]}
+    first = rafay.pool(name="first", node_count=4)
+    assert not first["changed"] and first["pool"]["zones"] == zones and len(rafay.lab.api.list("nodes")) == 5
+
+
+def test_a_boot_disks_size_is_permanent(rafay):
+    refused = rafay.pool.fails(name="first", disk_size_gb=200, allow_disruption=True)
+    assert "disk_size_gb cannot change in place" in refused["msg"]
+
+
+def test_a_partly_ready_cluster_is_waited_for(rafay):
+    rafay.server.working, rafay.server.operation_seconds = "StatusPartiallyReady", 1.0
+    assert rafay.pool(**T4)["pool"]["status"] == "running"
+
+
+def test_a_private_regional_v2_spec_is_converted(rafay, tmp_path):
+    spec = yaml.safe_load((DATA / "rafay-v2.yml").read_text())
+    config, zones = spec["spec"]["config"], ["us-central1-b"]
+    region = {"region": "us-central1", "zone": "us-central1-a"}
+    config["location"] = {"type": "regional", "region": region, "defaultNodeLocations": zones}
+    config["feature"] = {"enableManagedServiceforPrometheus": True}
+    config["security"] = {"enableWorkloadIdentity": True}
+    config["network"]["networkAccess"] = {
+        "privacy": "private",
+        "privateCluster": {"controlPlaneIPRange": "10.9.0.0/28"},
+    }
+    config["nodePools"][0] |= {"zone": zones, "nodeSecurity": {"enableSecureBoot": True}}
+    (tmp_path / "spec.yml").write_text(yaml.safe_dump(spec))
+    rafay.cluster(**from_file(tmp_path / "spec.yml"), allow_disruption=True)
+
+    made, pool = rafay.server.cluster["spec"]["config"], rafay.server.pools()["first"]
+    assert made["location"]["defaultNodeLocations"] == pool["nodeLocations"] == {"enabled": True, "zones": zones}
+    assert made["network"]["access"]["config"] == {"controlPlaneIPRange": "10.9.0.0/28", "enablePrivateNodes": True}
+    assert made["features"]["enableManagedServicePrometheus"] and made["security"] == config["security"]
+    assert pool["security"] == {"enableSecureBoot": True}

@@ -20,7 +20,11 @@ def refusal(code, message):
     return Refusal(code, {"code": code, "internal": "", "external": message})
 
 
-def gke_pool(pool, zone):
+def zones_of(locations):
+    return locations["zones"] if locations and locations.get("enabled") else None
+
+
+def gke_pool(pool, location):
     machine, metadata = pool["machineConfig"], pool.get("metadata", {})
     config = {"machineType": machine["machineType"], "imageType": machine["imageType"]}
     config["labels"] = {label["key"]: label["value"] for label in metadata.get("kubernetesLabels", [])}
@@ -41,7 +45,8 @@ def gke_pool(pool, zone):
                 "maxSharedClientsPerGpu": str(sharing["maxSharedClients"]),
             }
         config["accelerators"] = [entry]
-    return {"name": pool["name"], "config": config, "locations": pool.get("nodeLocations", {}).get("zones") or [zone]}
+    zones = zones_of(pool.get("nodeLocations")) or zones_of(location.get("defaultNodeLocations"))
+    return {"name": pool["name"], "config": config, "locations": zones or [location["config"]["zone"]]}
 
 
 class Rafay(ExitStack):
@@ -60,6 +65,7 @@ class Rafay(ExitStack):
             None,
             {},
         )
+        self.working = "StatusSubmitted"
         self.writes, self.operation_seconds, self.dropped_keys, self.faults_before, self.faults_after = (
             [],
             0.3,
@@ -121,15 +127,15 @@ class Rafay(ExitStack):
                 raise refusal(400, "nodeVersion and size are required")
         self.writes.append(("POST", CLUSTERS))
         self.cluster, self._ends = cluster, time.monotonic() + self.operation_seconds
-        self._status = {**self._status, "commonStatus": {"conditionStatus": "StatusSubmitted"}}
+        self._status = {**self._status, "commonStatus": {"conditionStatus": self.working}}
         return {}
 
     def _provision(self):
         """A pool that the spec no longer has is deleted."""
         cloud = SimpleNamespace(quota={}, usage=lambda _gpu: 0, out_of_stock=False, project="dev")
         self._gke, self._ends = self._gke or Cluster(cloud, {"name": "rafay"}, self._lab), None
-        zone, common = self.cluster["spec"]["config"]["location"]["config"]["zone"], {"conditionStatus": "StatusOK"}
-        wanted = {name: gke_pool(pool, zone) for name, pool in self.pools().items()}
+        location, common = self.cluster["spec"]["config"]["location"], {"conditionStatus": "StatusOK"}
+        wanted = {name: gke_pool(pool, location) for name, pool in self.pools().items()}
         try:
             for name in [name for name in self._built if self._built[name] != wanted.get(name)]:
                 self._gke.delete_pool(name)()

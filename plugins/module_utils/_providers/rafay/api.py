@@ -13,7 +13,6 @@ from ..._wait import Deadline, attempts
 from ..base import ClusterMissing, Overtaken, Progress
 
 DONE, FAILED = "StatusOK", "StatusFailed"
-_ENDED = (DONE, FAILED, "StatusPartiallyReady")
 _MOST_LOST_WRITES = 3
 
 
@@ -22,7 +21,7 @@ def condition_of(status: Json) -> str:
 
 
 def is_busy(status: Json) -> bool:
-    return condition_of(status) not in _ENDED
+    return condition_of(status) not in (DONE, FAILED)
 
 
 def trouble_of(status: Json) -> str:

@@ -24,20 +24,32 @@ _MACHINE = {
     "bootDiskType": "diskType",
     "bootDiskSize": "diskSizeGb",
 }
+_LOCATION = ("spec", "config", "location")
+# Rafay documents these as permanent, though GKE can change them.
+_FIXED = ("labels", "disk_size_gb")
 _BY_HARM = (Effect.REPLACES, Effect.ROLLS, Effect.EVICTS, Effect.NONE)
 
 
+def _zones(locations: Json | None) -> list[str]:
+    return dig(locations, "zones", default=[]) if dig(locations, "enabled") else []
+
+
 def _home_zone(cluster: Json) -> str:
-    return str(dig(cluster, "spec", "config", "location", "config", "zone", default=""))
+    return str(dig(cluster, *_LOCATION, "config", "zone", default=""))
 
 
-def _own_zones(entry: Json) -> list[str]:
-    return dig(entry, "nodeLocations", "zones", default=[]) if dig(entry, "nodeLocations", "enabled") else []
+def _default_zones(cluster: Json) -> list[str]:
+    """Of a pool that names none. Empty where GKE picks them, in a regional cluster."""
+    zonal = dig(cluster, *_LOCATION, "type", default="").lower() == "zonal"
+    named = _zones(dig(cluster, *_LOCATION, "defaultNodeLocations"))
+    # A zonal cluster always has nodes in its own zone.
+    return sorted({*named, _home_zone(cluster)} if zonal else named)
 
 
 def _as_gke(entry: Json, cluster: Json) -> Json:
     machine, metadata = entry.get("machineConfig") or {}, entry.get("metadata") or {}
-    zones, scaling = _own_zones(entry) or [_home_zone(cluster)], entry.get("autoScaling")
+    zones = _zones(entry.get("nodeLocations")) or _default_zones(cluster) or [_home_zone(cluster)]
+    scaling = entry.get("autoScaling")
     config = {
         **{theirs: machine[ours] for ours, theirs in _MACHINE.items() if machine.get(ours)},
         "oauthScopes": scope_urls(DEFAULT_SCOPES),
@@ -63,7 +75,8 @@ def _as_gke(entry: Json, cluster: Json) -> Json:
 
 
 def _accelerator_as_gke(gpu: Json) -> Json:
-    managed, sharing = dig(gpu, "gpuDriverInstallation", "type") == "google-managed", gpu.get("acceleratorSharing")
+    managed = dig(gpu, "gpuDriverInstallation", "type", default="").lower() == "google-managed"
+    sharing = gpu.get("acceleratorSharing")
     version = dig(gpu, "gpuDriverInstallation", "config", "version", default="DEFAULT").upper()
     return without_nulls(
         {
@@ -125,11 +138,11 @@ def pool_of(entry: Json, cluster: Json, status: Status = "planned", trouble: str
 
 def design(spec: PoolSpec, current: Pool | None, cluster: Json, *, gke_taints: bool) -> PoolDesign:
     problems = unsupported(spec, "Rafay", "spot")
-    version, home = dig(cluster, "spec", "config", "controlPlaneVersion"), _home_zone(cluster)
-    zonal = dig(cluster, "spec", "config", "location", "type") == "zonal"
+    version, defaults = dig(cluster, "spec", "config", "controlPlaneVersion"), _default_zones(cluster)
     before = gke_pool_of(_as_gke(current.native, cluster)) if current else None
-    zones = spec.zones or (before.zones if before else (home,))
-    if current and not (zonal or _own_zones(current.native) or spec.zones) and (spec.node_count or spec.autoscaling):
+    zones = spec.zones or (before.zones if before else defaults[:1] or [_home_zone(cluster)])
+    spread_unknown = current and not (defaults or _zones(current.native.get("nodeLocations")) or spec.zones)
+    if spread_unknown and (spec.node_count or spec.autoscaling):
         problems.append(invalid(f"Rafay does not say over how many zones pool {spec.name} is spread", "Give zones."))
     document = render(
         _for_gke(spec, len(zones), problems, new=current is None, gke_taints=gke_taints), before, zones, problems
@@ -144,16 +157,14 @@ def design(spec: PoolSpec, current: Pool | None, cluster: Json, *, gke_taints: b
             "diskSizeGb": 100,
             **document["config"],
         }
-        implied = {"nodeLocations": {"enabled": True, "zones": [home]}} if zonal else {}
+        implied = {"nodeLocations": {"enabled": True, "zones": defaults}}
         entry = _edited({"name": spec.name, "nodeVersion": version, "size": 0}, implied, _as_rafay(document))
     translated = copy.deepcopy(entry)
     merge_native(entry, spec.native, exists=current is not None)
 
-    # Nothing says what Rafay changes in place, so GKE's own rules decide. Its labels are documented as fixed.
+    # Nothing says what Rafay changes in place, so GKE's own rules decide.
     steps = gke_steps.changes("", before.native, document, PoolSpec(spec.name), gke_taints=False) if before else ()
-    harms = {
-        change: Effect.REPLACES if change == "labels" else step.effect for step in steps for change in step.changes
-    }
+    harms = {change: Effect.REPLACES if change in _FIXED else step.effect for step in steps for change in step.changes}
     harms |= {f"native.{path}": Effect.ROLLS for path in changed_paths(translated, entry)}
     worst = next((effect for effect in _BY_HARM if effect in harms.values()), Effect.NONE)
     changes = tuple(change for change, effect in harms.items() if effect is worst)

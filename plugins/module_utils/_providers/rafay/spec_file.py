@@ -22,10 +22,15 @@ _CLUSTER_KEYS: dict[str, str | None] = {
     **{f"spec.config.network.{key}": f"spec.config.network.{key}" for key in ("name", "maxPodsPerNode")},
     **dict.fromkeys(("apiVersion", "spec.type", "spec.config.name", "spec.config.nodePools")),
     "spec.config.project": "spec.config.gcpProject",
+    "spec.config.security": "spec.config.security",
+    "spec.config.preBootstrapCommands": "spec.config.preBootstrapCommands",
+    "spec.config.feature.enableManagedServiceforPrometheus": "spec.config.features.enableManagedServicePrometheus",
     "spec.config.feature": "spec.config.features",
     "spec.config.location.type": "spec.config.location.type",
     "spec.config.location.zone": "spec.config.location.config.zone",
     "spec.config.location.region": "spec.config.location.config",
+    "spec.config.location.defaultNodeLocations": "spec.config.location.defaultNodeLocations.zones",
+    "spec.config.network.networkAccess.privateCluster": "spec.config.network.access.config",
     "spec.config.network.nodeSubnetName": "spec.config.network.subnetName",
     "spec.config.network.networkAccess.privacy": "spec.config.network.access.type",
     "spec.config.network.enableVPCNativeTraffic": "spec.config.network.enableVPCNativetraffic",
@@ -37,6 +42,8 @@ _POOL_KEYS: dict[str, str | None] = {
         for key in ("machineType", "imageType", "bootDiskType", "bootDiskSize")
     },
     "machineConfig.accelerators": None,
+    "zone": "nodeLocations.zones",
+    "nodeSecurity": "security",
     "upgradeSettings.surgeSettings": "upgradeSettings.config",
     "nodeMetadata.kubernetesLabels": "metadata.kubernetesLabels",
     "nodeMetadata.gceInstanceMetadata": "metadata.gceInstanceMetadata",
@@ -46,6 +53,8 @@ _GPU_KEYS: dict[str, str | None] = {
     "count": "count",
     "driverInstallation.type": "gpuDriverInstallation.type",
 }
+# v3 settings that count only with a switch beside them, which v2 does not have.
+_SWITCHES = {"zones": "enabled", "controlPlaneIPRange": "enablePrivateNodes"}
 _NUMBERS = ("size", "count", "bootDiskSize", "maxPodsPerNode", "maxSurge", "maxUnavailable", "minNodes", "maxNodes")
 
 
@@ -112,7 +121,10 @@ def _moved(document: Any, keys: dict[str, str | None], where: str, problems: lis
                 invalid(f"the v2 key {where}{'.'.join(path)} has no known v3 form", "Write the spec as v3.")
             )
         elif target := keys[known]:
-            put(result, (*target.split("."), *path[known.count(".") + 1 :]), value)
+            *parents, key = *target.split("."), *path[known.count(".") + 1 :]
+            put(result, (*parents, key), value)
+            if value and key in _SWITCHES:
+                put(result, (*parents, _SWITCHES[key]), True)
     return result
 
 
