@@ -50,3 +50,13 @@ def test_a_cluster_with_a_gpu_job_is_not_deleted_unasked(gke):
     gke.pool(gpu_type="t4")
     gke.lab.run_job("train", gke.driver()["nodes"][0]["name"])
     assert "default/train" in gke.cluster.fails(state="absent")["msg"]
+
+
+def test_auto_provisioning_is_turned_off_without_its_limits(cloud):
+    off = {"auto_provisioning": {"enabled": False}}
+    cloud.state.document["autoscaling"] = {"autoscalingProfile": "BALANCED"}
+    cloud.cluster(gke_options=LIMITS)
+    assert cloud.cluster(gke_options=off)["changed"] and not cloud.cluster(gke_options=off)["changed"]
+    assert cloud.server.writes[-1][2]["update"] == {
+        "desiredClusterAutoscaling": {"autoscalingProfile": "BALANCED", "enableNodeAutoprovisioning": False}
+    }

@@ -164,7 +164,7 @@ def test_the_stand_in_rejects_what_googles_types_reject(cloud, native):
 
 
 @pytest.mark.parametrize(
-    "gpu", ["p4", "V100", "a100-40gb", "h100-mega", "nvidia-h200-141gb", "b200", "GB200", "RTX PRO 6000"]
+    "gpu", ["p4", "V100", "a100-40gb", "h100-mega", "nvidia-h200-141gb", "b200", "GB200", "gb300", "RTX PRO 6000"]
 )
 def test_every_model_gets_a_machine_that_carries_it(cloud, gpu):
     assert cloud.pool(gpu_type=gpu)["pool"]["status"] == "running"
@@ -192,6 +192,9 @@ def test_check_mode_shows_the_change_and_writes_nothing(cloud):
     [
         ({"gpu_type": "l4", "gpus_per_node": 3}, "one of [1, 2, 4, 8]"),
         ({"gpu_type": "l4", "machine_type": "n1-standard-4"}, "does not carry"),
+        ({"gpu_type": "v100", "machine_type": "n1-standard-16"}, "does not carry 1 x v100"),
+        ({"machine_type": "a3-highgpu-2g", "gke_options": {"local_ssd_count": 2}}, "exactly 4"),
+        ({"machine_type": "a3-edgegpu-8g", "gpus_per_node": 4}, "does not carry 4 x h100"),
         ({"gpu_type": "p100", "zones": [A]}, "does not offer nvidia-tesla-p100"),
         ({**T4, "zones": ["europe-west4-a"]}, "not in us-central1"),
         ({**T4, "zones": [A, B], "node_count": 3}, "evenly"),
@@ -336,3 +339,29 @@ def test_evicting_changes_need_consent_only_under_a_gpu_job(gke, start, change, 
 
 def test_a_cpu_pool_is_not_deleted_by_a_slip_of_the_name(gke):
     assert "has no GPUs" in gke.pool.fails(name="default-pool", state="absent")["msg"]
+
+
+def test_a_replacement_leaves_an_n1_machine_that_is_too_large_for_the_new_gpu(cloud):
+    cloud.pool(**T4, machine_type="n1-standard-16", node_count=0)
+    assert cloud.pool(gpu_type="v100", allow_replace=True)["pool"]["machine_type"] == "n1-standard-4"
+
+
+def test_gkes_own_labels_and_taints_are_not_sent_back(cloud):
+    cloud.pool(**T4, node_count=0, gke_options={"sandbox": True})
+    pool = cloud.pool(labels={"a": "b"}, taints=["c:NoSchedule"], gke_options={"resource_labels": {"d": "e"}})["pool"]
+    assert pool["labels"] == {"a": "b", "sandbox.gke.io/runtime": "gvisor"} and len(pool["taints"]) == 3
+    assert cloud.server.writes[-1][2]["resourceLabels"] == {"labels": {"d": "e"}}
+
+
+def test_resource_manager_tags_change_in_place_and_confidential_nodes_roll(cloud):
+    cloud.pool(**T4)
+    tags = {"tags": {"tagKeys/1": "tagValues/2"}}
+    assert not cloud.pool(native={"config": {"resourceManagerTags": tags}})["created"]
+    assert cloud.server.writes[-1][2]["resourceManagerTags"] == tags
+    assert "restarts every node" in cloud.pool.fails(native={"config": {"confidentialNodes": {"enabled": True}}})["msg"]
+
+
+def test_spot_and_preemptible_nodes_draw_on_the_preemptible_quota(cloud):
+    cloud.server.quota["PREEMPTIBLE_NVIDIA_T4_GPUS"] = 1
+    for kind in ({"spot": True}, {"native": {"config": {"preemptible": True}}}):
+        assert "PREEMPTIBLE_NVIDIA_T4_GPUS is 1" in cloud.pool.fails(**T4, node_count=2, **kind)["msg"]

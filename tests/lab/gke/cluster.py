@@ -11,6 +11,8 @@ from .nodes import Nodes
 
 VERSION = "1.34.3-gke.1000"
 GPU_TAINT = {"key": "nvidia.com/gpu", "value": "present", "effect": "NO_SCHEDULE"}
+SANDBOX = "sandbox.gke.io/runtime"
+PROVISIONING_MODEL = "goog-gke-node-pool-provisioning-model"
 # Update request field: the node setting that it replaces, and the key that wraps the value.
 SETS = {
     "labels": ("labels", "labels"),
@@ -18,7 +20,7 @@ SETS = {
     "tags": ("tags", "tags"),
     "resourceLabels": ("resourceLabels", "labels"),
 }
-IN_PLACE = {"labels", "taints", "tags", "locations", "upgradeSettings", "nodeDrainConfig"}
+IN_PLACE = {"labels", "taints", "tags", "resourceManagerTags", "locations", "upgradeSettings", "nodeDrainConfig"}
 MACHINE_FIELDS = {"machineType", "diskType", "diskSizeGb"}
 
 
@@ -123,11 +125,7 @@ class Cluster:
             windowsNodeConfig={},
             bootDisk={"diskType": config["diskType"], "sizeGb": str(config["diskSizeGb"])},
         )
-        if any(key.startswith("goog-gke") for key in config.get("resourceLabels", {})):
-            raise bad_request("Resource labels with the prefix goog-gke are reserved.")
-        config.setdefault("resourceLabels", {})["goog-gke-node-pool-provisioning-model"] = (
-            "spot" if config.get("spot") else "on-demand"
-        )
+        add_own_keys(config, ("labels", "taints", "resourceLabels"))
         for gpu in config.get("accelerators", []):
             gpu.setdefault("gpuDriverInstallationConfig", {"gpuDriverVersion": "DEFAULT"})
             if any(not other["config"].get("accelerators") for other in self.pools.values()):
@@ -159,6 +157,7 @@ class Cluster:
                 pool["version" if field == "nodeVersion" else field] = value
             else:
                 config[field] = int(value) if field == "diskSizeGb" else value
+        add_own_keys(config, request)
         cards = [
             [{**gpu, "gpuDriverInstallationConfig": None} for gpu in each["config"].get("accelerators", [])]
             for each in (pool, self.pools[name])
@@ -186,6 +185,22 @@ class Cluster:
     def delete_pool(self, name):
         self.pool(name)["status"] = "STOPPING"
         return self._finisher(name, lambda: self.pools.pop(name))
+
+
+def add_own_keys(config, given):
+    """To the sets that a request gave, which must not hold them."""
+    if "resourceLabels" in given:
+        if any(key.startswith("goog-gke") for key in config.setdefault("resourceLabels", {})):
+            raise bad_request("Resource labels with the prefix goog-gke are reserved.")
+        config["resourceLabels"][PROVISIONING_MODEL] = "spot" if config.get("spot") else "on-demand"
+    if config.get("sandboxConfig") and "labels" in given:
+        if SANDBOX in config.setdefault("labels", {}):
+            raise bad_request(f"Node label {SANDBOX} is reserved.")
+        config["labels"][SANDBOX] = "gvisor"
+    if config.get("sandboxConfig") and "taints" in given:
+        if any(taint["key"] == SANDBOX for taint in config.setdefault("taints", [])):
+            raise bad_request(f"Node taints with key {SANDBOX} are managed by GKE.")
+        config["taints"].append({"key": SANDBOX, "value": "gvisor", "effect": "NO_SCHEDULE"})
 
 
 def validate(pool):

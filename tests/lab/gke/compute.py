@@ -4,7 +4,14 @@ import re
 
 REGION = "us-central1"
 ZONES = [f"{REGION}-{letter}" for letter in "abc"]
-N1_GPUS = {"nvidia-tesla-t4": 4, "nvidia-tesla-p4": 4, "nvidia-tesla-p100": 4, "nvidia-tesla-v100": 8}
+# The most vCPUs with 1, 2, 4 and 8 cards.
+N1_CPUS = {
+    "nvidia-tesla-t4": (48, 48, 96),
+    "nvidia-tesla-p4": (24, 48, 96),
+    "nvidia-tesla-p100": (16, 32, 96),
+    "nvidia-tesla-v100": (12, 24, 48, 96),
+}
+N1_GPUS = {accelerator: 2 ** (len(limits) - 1) for accelerator, limits in N1_CPUS.items()}
 SERIES = {
     "g2-standard": "nvidia-l4",
     "a2-highgpu": "nvidia-tesla-a100",
@@ -15,6 +22,8 @@ SERIES = {
     "a3-ultragpu": "nvidia-h200-141gb",
     "a4-highgpu": "nvidia-b200",
     "a4x-highgpu": "nvidia-gb200",
+    "a4x-maxgpu": "nvidia-gb300",
+    "a3-edgegpu": "nvidia-h100-80gb",
     "g4-standard": "nvidia-rtx-pro-6000",
     "a9-highgpu": "nvidia-x900",  # made up: a model that is newer than the collection
 }
@@ -39,7 +48,7 @@ def offered(zone, accelerator):
 
 def built_in(machine):
     """The type and count of the GPUs that come with a machine, if any do."""
-    series, _, size = machine.rpartition("-")
+    series, _, size = machine.removesuffix("-metal").rpartition("-")
     if series not in SERIES:
         return None
     cpus_per_gpu = {"g2-standard": 12, "g4-standard": 48}.get(series)
@@ -49,7 +58,8 @@ def built_in(machine):
 
 def fits(machine, accelerator, count):
     if accelerator in N1_GPUS:
-        return machine.startswith("n1-") and count <= N1_GPUS[accelerator] and count.bit_count() == 1
+        most_cpus = dict(zip((1, 2, 4, 8), N1_CPUS[accelerator], strict=False)).get(count, 0)
+        return machine.startswith("n1-") and int(machine.split("-")[2]) <= most_cpus
     return built_in(machine) == (accelerator, count)
 
 
@@ -76,8 +86,7 @@ def answer(cloud, path):
             {"metric": metric, "limit": float(cloud.quota.get(metric, 1000)), "usage": float(cloud.usage(gpu))}
             for gpu, metric in METRICS.items()
         ]
-        return {
-            "quotas": quotas
-            + [{"metric": f"PREEMPTIBLE_{metric}", "limit": 0.0, "usage": 0.0} for metric in METRICS.values()]
-        }
+        spot = [f"PREEMPTIBLE_{metric}" for metric in METRICS.values()]
+        quotas += [{"metric": metric, "limit": float(cloud.quota.get(metric, 0)), "usage": 0.0} for metric in spot]
+        return {"quotas": quotas}
     return {"quotas": []} if path == "" else None

@@ -14,6 +14,7 @@ from .settings import DEFAULT_SCOPES, scope_urls
 
 # Without these, auto-provisioned nodes cannot install a driver.
 _PROVISIONING_SCOPES = ("logging.write", "monitoring", "devstorage.read_only", "compute")
+_ONLY_WHEN_PROVISIONING = ("resourceLimits", "autoprovisioningNodePoolDefaults")
 _UPDATE_FIELDS = {"autoscaling": "desiredClusterAutoscaling", "monitoringConfig": "desiredMonitoringConfig"}
 _OPTION_NAMES = {"autoscaling": "gke_options.auto_provisioning", "monitoringConfig": "gke_options.dcgm_metrics"}
 
@@ -72,7 +73,9 @@ def _autoscaling(current: Json, wanted: Json | None) -> Json | None:
     if wanted is None:
         return None
     if not wanted["enabled"]:
-        return {**current, "enableNodeAutoprovisioning": False}
+        # As in gcloud, limits and defaults go only with auto-provisioning that is on.
+        kept = {key: value for key, value in current.items() if key not in _ONLY_WHEN_PROVISIONING}
+        return {**kept, "enableNodeAutoprovisioning": False} if current.get("enableNodeAutoprovisioning") else None
     limits = {limit["resourceType"]: limit for limit in current.get("resourceLimits", [])}
     maxima = without_nulls({"cpu": wanted["max_cpu"], "memory": wanted["max_memory_gb"]})
     maxima |= {accelerator_type(canonical_name(str(gpu))): most for gpu, most in (wanted["max_gpus"] or {}).items()}

@@ -97,7 +97,7 @@ class Compute:
 
 
 def _is_spot(pool: Pool) -> bool:
-    return pool.spot or bool(pool.options["flex_start"])
+    return pool.spot or bool(pool.options["flex_start"] or pool.native["config"].get("preemptible"))
 
 
 def _shortfall(quota: Json, wanted: Pool, current: Pool | None, rolls: bool) -> list[Finding]:

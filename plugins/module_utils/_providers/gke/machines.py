@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+_N1 = re.compile(r"(n1-[a-z]+|custom)-(?P<cpus>\d+)")
 
 
 @dataclass(frozen=True)
@@ -12,7 +15,8 @@ class Accelerator:
     quota_metric: str
     # Machine type to GPU count, cheapest first. Empty for GPUs that are attached to any N1 machine.
     machines: Mapping[str, int] = field(default_factory=dict)
-    n1_counts: tuple[int, ...] = ()
+    # GPU count to the most vCPUs that its N1 machine may have.
+    n1_counts: Mapping[int, int] = field(default_factory=dict)
     needs_hyperdisk: bool = False
 
     @property
@@ -25,8 +29,8 @@ class Accelerator:
         return next((machine for machine, gpus in self.machines.items() if gpus == count), None)
 
     def fits(self, machine: str, count: int) -> bool:
-        if self.n1_counts:
-            return machine.startswith(("n1-", "custom-")) and count in self.n1_counts
+        if n1 := _N1.match(machine):
+            return int(n1["cpus"]) <= self.n1_counts.get(count, 0)
         return self.machines.get(machine) == count
 
 
@@ -38,23 +42,32 @@ _G2 = {f"g2-standard-{cpus}": gpus for cpus, gpus in {4: 1, 8: 1, 12: 1, 16: 1, 
 _G4 = {f"g4-standard-{48 * gpus}": gpus for gpus in (1, 2, 4, 8)}
 
 ACCELERATORS = {
-    "t4": Accelerator("nvidia-tesla-t4", "NVIDIA_T4_GPUS", n1_counts=(1, 2, 4)),
-    "p4": Accelerator("nvidia-tesla-p4", "NVIDIA_P4_GPUS", n1_counts=(1, 2, 4)),
-    "p100": Accelerator("nvidia-tesla-p100", "NVIDIA_P100_GPUS", n1_counts=(1, 2, 4)),
-    "v100": Accelerator("nvidia-tesla-v100", "NVIDIA_V100_GPUS", n1_counts=(1, 2, 4, 8)),
+    "t4": Accelerator("nvidia-tesla-t4", "NVIDIA_T4_GPUS", n1_counts={1: 48, 2: 48, 4: 96}),
+    "p4": Accelerator("nvidia-tesla-p4", "NVIDIA_P4_GPUS", n1_counts={1: 24, 2: 48, 4: 96}),
+    "p100": Accelerator("nvidia-tesla-p100", "NVIDIA_P100_GPUS", n1_counts={1: 16, 2: 32, 4: 96}),
+    "v100": Accelerator("nvidia-tesla-v100", "NVIDIA_V100_GPUS", n1_counts={1: 12, 2: 24, 4: 48, 8: 96}),
     "l4": Accelerator("nvidia-l4", "NVIDIA_L4_GPUS", _G2),
     "a100": Accelerator(
         "nvidia-tesla-a100", "NVIDIA_A100_GPUS", _series("a2-highgpu", 1, 2, 4, 8) | {"a2-megagpu-16g": 16}
     ),
     "a100-80gb": Accelerator("nvidia-a100-80gb", "NVIDIA_A100_80GB_GPUS", _series("a2-ultragpu", 1, 2, 4, 8)),
-    "h100": Accelerator("nvidia-h100-80gb", "NVIDIA_H100_GPUS", _series("a3-highgpu", 1, 2, 4, 8)),
+    "h100": Accelerator(
+        "nvidia-h100-80gb", "NVIDIA_H100_GPUS", _series("a3-highgpu", 1, 2, 4, 8) | _series("a3-edgegpu", 8)
+    ),
     "h100-mega": Accelerator("nvidia-h100-mega-80gb", "NVIDIA_H100_MEGA_GPUS", _series("a3-megagpu", 8)),
     "h200": Accelerator("nvidia-h200-141gb", "NVIDIA_H200_GPUS", _series("a3-ultragpu", 8), needs_hyperdisk=True),
     "b200": Accelerator("nvidia-b200", "NVIDIA_B200_GPUS", _series("a4-highgpu", 8), needs_hyperdisk=True),
     "gb200": Accelerator("nvidia-gb200", "NVIDIA_GB200_GPUS", _series("a4x-highgpu", 4), needs_hyperdisk=True),
+    "gb300": Accelerator("nvidia-gb300", "NVIDIA_GB300_GPUS", {"a4x-maxgpu-4g-metal": 4}, needs_hyperdisk=True),
     "rtx-pro-6000": Accelerator("nvidia-rtx-pro-6000", "NVIDIA_RTX_PRO_6000_GPUS", _G4, needs_hyperdisk=True),
 }
-LOCAL_SSDS = {"a3-highgpu-8g": 16, "a3-megagpu-8g": 16, "a3-ultragpu-8g": 32, "a4-highgpu-8g": 32}
+LOCAL_SSDS = {
+    **{f"a3-highgpu-{gpus}g": 2 * gpus for gpus in (1, 2, 4, 8)},
+    "a3-edgegpu-8g": 16,
+    "a3-megagpu-8g": 16,
+    "a3-ultragpu-8g": 32,
+    "a4-highgpu-8g": 32,
+}
 
 
 def accelerator_type(gpu_type: str) -> str:

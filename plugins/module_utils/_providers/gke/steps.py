@@ -72,6 +72,7 @@ def _machine(document: Json) -> Json:
 _LABELS = _whole("config.labels", Effect.NONE, inner="labels")
 _ROLLING_PARTS = (
     "bootDisk",
+    "confidentialNodes",
     "containerdConfig",
     "fastSocket",
     "gcfsConfig",
@@ -90,6 +91,7 @@ _UPDATES = (
     _LABELS,
     _whole("config.taints", Effect.NONE, inner="taints"),
     _whole("config.tags", Effect.NONE, inner="tags"),
+    _whole("config.resourceManagerTags", Effect.NONE),
     _whole("nodeDrainConfig", Effect.NONE),
     _whole("config.resourceLabels", Effect.ROLLS, inner="labels"),
     _Update((_DRIVER,), Effect.ROLLS, lambda pool: {"accelerators": pool["config"]["accelerators"]}),
@@ -113,8 +115,19 @@ def deletion(pool_path: str, changes: tuple[str, ...] = ("state: absent",), effe
     return Step(changes, effect, "DELETE", pool_path)
 
 
+def _without_gke_keys(document: Json) -> Json:
+    """GKE shows its own labels and taints in a pool, and refuses them in a request."""
+    pool = copy.deepcopy(document)
+    config = pool["config"]
+    if "taints" in config:
+        config["taints"] = [taint for taint in config["taints"] if not taint["key"].startswith(_GKE_OWN_KEYS)]
+    for key in {"labels", "resourceLabels"} & set(config):
+        config[key] = {name: value for name, value in config[key].items() if not name.startswith(_GKE_OWN_KEYS)}
+    return pool
+
+
 def creation(pool_path: str, wanted: Json, spec: PoolSpec, *, gke_taints: bool) -> Step:
-    pool = copy.deepcopy(wanted)
+    pool = _without_gke_keys(wanted)
     sizes = pool.pop(ZONE_SIZES, None) or {}
     pool.setdefault("initialNodeCount", 0)
     if sizes:
@@ -123,17 +136,10 @@ def creation(pool_path: str, wanted: Json, spec: PoolSpec, *, gke_taints: bool) 
         if dig(spec.native, *parents, key) is None:
             dig(pool, *parents, default={}).pop(key, None)
     config = pool["config"]
-    # GKE adds these itself, and refuses them as duplicates.
-    if "taints" in config:
-        config["taints"] = [taint for taint in config["taints"] if not _gke_adds(taint, gke_taints)]
-    for key in {"labels", "resourceLabels"} & set(config):
-        config[key] = {name: value for name, value in config[key].items() if not name.startswith(_GKE_OWN_KEYS)}
+    if gke_taints and "taints" in config:
+        # GKE adds this one itself, and refuses it as a duplicate.
+        config["taints"] = [t for t in config["taints"] if (t["key"], t["effect"]) != (GPU_TAINT.key, "NO_SCHEDULE")]
     return Step(("a new pool",), Effect.NONE, "POST", pool_path.rpartition("/")[0], {"nodePool": pool})
-
-
-def _gke_adds(taint: Json, gke_taints: bool) -> bool:
-    gpu_taint = (taint["key"], taint["effect"]) == (GPU_TAINT.key, "NO_SCHEDULE")
-    return (gpu_taint and gke_taints) or taint["key"].startswith(_GKE_OWN_KEYS)
 
 
 def changes(pool_path: str, current: Json, wanted: Json, spec: PoolSpec, *, gke_taints: bool) -> tuple[Step, ...]:
@@ -148,12 +154,12 @@ def changes(pool_path: str, current: Json, wanted: Json, spec: PoolSpec, *, gke_
     if dig(wanted, "config", "labels", GKE_NO_PLUGIN):
         # This label also stops GKE's driver install, so a pool must never have it while GKE owns the driver.
         updates.sort(key=lambda update: update is _LABELS)
-    steps = []
+    steps, ours = [], _without_gke_keys(wanted)
     for update in updates:
         # The etag keeps us from replacing a set of labels or taints that someone has just added to.
         method, etag = ("POST", None) if update.verb else ("PUT", current.get("etag"))
         steps.append(
-            Step(_names(covered[update]), update.effect, method, pool_path + update.verb, update.body(wanted), etag)
+            Step(_names(covered[update]), update.effect, method, pool_path + update.verb, update.body(ours), etag)
         )
     return (*steps, *_resize(pool_path, current.get(ZONE_SIZES) or {}, wanted.get(ZONE_SIZES) or {}))
 
