@@ -4,6 +4,9 @@
   connection: local
   gather_facts: false
   vars_files: [vars/common.yml]
+  vars:
+    __gpu_results: ["{{ __audit_result | default(ansible_failed_result) | default({}) }}"]
+    __gpu_wants_last_look: false
   tasks:
     - name: The audit, then the reports whatever the outcome
       block:
@@ -20,6 +23,10 @@
           ansible.builtin.import_tasks: tasks/stop.yml
           tags: [always]
       always:
+        - name: Statistics
+          ansible.builtin.import_tasks: tasks/stats.yml
+          tags: [always]
+
         - name: Reports
           ansible.builtin.import_tasks: tasks/report.yml
           tags: [always]

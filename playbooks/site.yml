@@ -4,6 +4,9 @@
   connection: local
   gather_facts: false
   vars_files: [vars/common.yml]
+  vars:
+    __gpu_results: ["{{ ansible_failed_result | default({}) }}", "{{ __smoke_test_result | default({}) }}"]
+    __gpu_wants_last_look: true
   tasks:
     - name: Every stage, then the reports whatever the outcome
       block:
@@ -16,7 +19,7 @@
           ansible.builtin.import_role:
             name: gpuready.k8s.cluster
             rolespec_validate: false
-          when: gpu_cluster_settings | default('') not in ['', none]
+          when: gpu_cluster_settings | default('') | gpuready.k8s._parsed is not none
           tags: [cluster]
 
         - name: Stop where check mode has no cluster to look at
@@ -67,13 +70,17 @@
             rolespec_validate: false
           vars:
             smoke_test_pools: "{{ __gpu_pools }}"
-            smoke_test_options: "{{ __gpu_smoke_defaults | combine(gpu_smoke | default({}, true)) }}"
+            smoke_test_options: "{{ __gpu_smoke_defaults | combine(gpu_smoke | default('') | gpuready.k8s._parsed({})) }}"
           tags: [smoke_test]
       rescue:
         - name: Keep the failure for the reports
           ansible.builtin.import_tasks: tasks/stop.yml
           tags: [always]
       always:
+        - name: Statistics
+          ansible.builtin.import_tasks: tasks/stats.yml
+          tags: [always]
+
         - name: Reports
           ansible.builtin.import_tasks: tasks/report.yml
           tags: [always]

@@ -10,3 +10,4 @@
   ansible.builtin.fail:
     msg: "{{ query('gpuready.k8s._problems') | join(' ') }}"
   when: query('gpuready.k8s._problems') | length > 0
+  register: __gpu_refusal

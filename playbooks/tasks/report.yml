@@ -5,9 +5,8 @@
     # With mistaken variables it is not known which cluster is meant.
     - name: Look at the GPUs for the reports
       gpuready.k8s.gpu_info:
-      module_defaults:
-        gpuready.k8s.gpu_info: "{{ lookup('gpuready.k8s._connection') | combine(gpu_audit | default({}, true)) }}"
-      when: __audit_result is not defined and query('gpuready.k8s._problems') | length == 0
+        __options: "{{ lookup('gpuready.k8s._connection') | combine(gpu_audit | default('') | gpuready.k8s._parsed({})) }}"
+      when: __gpu_wants_last_look and __gpu_refusal is not failed
       failed_when: false
       register: __gpu_last_look
 
@@ -16,11 +15,8 @@
         __gpu_report:
           dest: "{{ gpu_report_dir | trim | expanduser | realpath }}"
           cluster:
-            name: "{{ gpu_cluster | default('localhost', true) if inventory_hostname == 'localhost' else inventory_hostname }}"
-            results:
-              - "{{ __audit_result | default(ansible_failed_result) | default({}) }}"
-              - "{{ __smoke_test_result | default({}) }}"
-              - "{{ __gpu_last_look }}"
+            name: "{{ __gpu_name }}"
+            results: "{{ __gpu_results + [__gpu_last_look] }}"
           host: "{{ inventory_hostname }}"
 
     # The last host of each folder writes for them all. A report changes no cluster.
@@ -29,6 +25,9 @@
         dest: "{{ __gpu_report.dest }}"
         clusters: "{{ __gpu_reports | map(attribute='cluster') | list }}"
       vars:
+        # On the controller, even if this cluster's tasks ran on a bastion.
+        ansible_connection: local
+        ansible_python_interpreter: "{{ ansible_playbook_python }}"
         __gpu_reports: >-
           {{ ansible_play_hosts_all | map('extract', hostvars) | selectattr('__gpu_report', 'defined')
           | map(attribute='__gpu_report') | selectattr('dest', '==', __gpu_report.dest) | list }}

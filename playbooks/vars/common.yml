@@ -2,6 +2,7 @@
 # Without this, Ansible looks for a Python of its own choice, outside the environment that holds the libraries.
 ansible_python_interpreter: "{{ hostvars[inventory_hostname].ansible_python_interpreter | default(ansible_playbook_python) }}"
 
+__gpu_name: "{{ gpu_cluster | default('localhost', true) if inventory_hostname == 'localhost' else inventory_hostname }}"
 __gpu_checked: "{{ __nodepools_checked.results | default([]) }}"
 __gpu_applied: "{{ __nodepools_applied.results | default([]) | selectattr('pool', 'defined') | list }}"
 __gpu_pools_pending: "{{ __gpu_checked | selectattr('pending') | list | length > 0 }}"

@@ -1,3 +1,3 @@
-from ..plugin_utils._progress import ProgressRelay as ActionModule
+from ..plugin_utils._action import ModuleAction as ActionModule
 
 __all__ = ["ActionModule"]

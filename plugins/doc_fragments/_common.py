@@ -5,7 +5,7 @@ from __future__ import annotations
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
-author: The gpuready.k8s maintainers
+author: The gpuready.k8s maintainers (!UNKNOWN)
 attributes:
   check_mode:
     description: Reads and checks, and sends no write.

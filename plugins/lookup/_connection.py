@@ -4,7 +4,7 @@ DOCUMENTATION = r"""
 name: _connection
 short_description: The connection options that the host's variables stand for
 description: Private to this collection's roles.
-author: The gpuready.k8s maintainers
+author: The gpuready.k8s maintainers (!UNKNOWN)
 """
 
 from typing import Any

@@ -4,7 +4,7 @@ DOCUMENTATION = r"""
 name: _problems
 short_description: Mistakes in the host's variables that no single module can see
 description: Private to this collection's playbooks.
-author: The gpuready.k8s maintainers
+author: The gpuready.k8s maintainers (!UNKNOWN)
 """
 
 from typing import Any

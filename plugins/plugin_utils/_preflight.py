@@ -6,7 +6,9 @@ import difflib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from ansible.errors import AnsibleError
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from jinja2 import UndefinedError
 
 from ..module_utils import _taints
 from ..module_utils._audit import audit
@@ -19,6 +21,7 @@ from ..module_utils._kube.access import CLUSTER_OPTIONS
 from ..module_utils._pools.spec import parse_pool
 from ..module_utils._smoke import request as smoke_request
 from ..modules import gpu_cluster, gpu_driver_install, gpu_info, gpu_node_taint, gpu_nodepool, gpu_smoke_test
+from ._text import parsed
 from ._variables import CONNECTION_VARIABLES, connection_options
 
 Parser = Callable[[Json, list[Finding]], object]
@@ -52,14 +55,18 @@ def problems(
     for name in names:
         if name not in VARIABLES and (close := difflib.get_close_matches(name, VARIABLES, n=1, cutoff=0.9)):
             yield f"{name} is not a variable of this collection. Did you mean {close[0]}?"
-    if _is_ambient(options):
-        ambient = [other for other in hosts if _is_ambient(connection_options(hosts[other], default_provider))]
+    for name, value in options.items():
+        # Ansible's own refusal would quote the text, and with it the credential.
+        if CONNECTION_OPTIONS[name]["type"] == "dict" and not isinstance(value, Mapping):
+            yield f"gpu_{name} must be a dict of options, or its YAML text."
+    if _is_ambient(values, default_provider):
+        ambient = [other for other in hosts if _is_ambient(hosts[other], default_provider)]
         if len(ambient) > 1:
             yield f"{', '.join(ambient)} would all use the current context. Give each a gpu_kubeconfig or gpu_context."
     for name, (spec, parse) in _DICTS.items():
-        if values.get(name):
-            yield from _option_problems(name, values[name], spec, parse)
-    yield from _pool_problems(values.get("gpu_pools") or [])
+        if (given := parsed(values.get(name), {})) != {}:
+            yield from _option_problems(name, given, spec, parse)
+    yield from _pool_problems(parsed(values.get("gpu_pools"), []))
     # With several hosts, the name picks one cluster out of them.
     doomed = str(values.get("gpu_teardown_cluster") or "").strip()
     if doomed and doomed != values.get("gpu_cluster") and len(hosts) == 1:
@@ -70,7 +77,12 @@ def _provider(options: Json) -> str:
     return str(options.get("provider", "")).strip().lower()
 
 
-def _is_ambient(options: Json) -> bool:
+def _is_ambient(values: Mapping[str, Any], default_provider: str | None) -> bool:
+    try:
+        options = connection_options(values, default_provider)
+    except (AnsibleError, UndefinedError):
+        # That host fails by itself, and must not take the others with it.
+        return False
     return (
         _provider(options) in ("kubernetes", "gdc")
         and not dig(options, "gdc", "management_kubeconfig")
@@ -80,7 +92,7 @@ def _is_ambient(options: Json) -> bool:
 
 def _pool_problems(pools: Any) -> Iterator[str]:
     if not isinstance(pools, list):
-        yield "gpu_pools must be a list."
+        yield "gpu_pools must be a list, or its YAML text."
         return
     for index, pool in enumerate(pools):
         yield from _option_problems(f"gpu_pools[{index}]", pool, gpu_nodepool.OPTIONS, parse_pool)
@@ -90,7 +102,7 @@ def _pool_problems(pools: Any) -> Iterator[str]:
 
 def _option_problems(name: str, given: Any, spec: Json, parse: Parser | None) -> Iterator[str]:
     if not isinstance(given, Mapping):
-        yield f"{name} must be a dict of options."
+        yield f"{name} must be a dict of options, or its YAML text."
         return
     spec = {**CONNECTION_OPTIONS, **spec}
     checked = ArgumentSpecValidator(spec).validate(tidied(given, spec))

@@ -10,6 +10,7 @@ from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._connection import CONNECTION_OPTIONS
 from ..module_utils._documents import Json
+from ._text import parsed
 
 # Set by the playbooks that are named after a provider.
 PLAYBOOK_PROVIDER = "__gpu_playbook_provider"
@@ -18,6 +19,7 @@ CONNECTION_VARIABLES = tuple(f"gpu_{option}" for option in CONNECTION_OPTIONS)
 
 def connection_options(values: Mapping[str, Any], default_provider: str | None) -> Json:
     given = {option: values.get(f"gpu_{option}") for option in CONNECTION_OPTIONS}
+    given |= {option: parsed(given[option]) for option, spec in CONNECTION_OPTIONS.items() if spec["type"] == "dict"}
     given["provider"] = given["provider"] or default_provider
     return {option: value for option, value in given.items() if value not in (None, "")}
 

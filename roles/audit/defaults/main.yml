@@ -1,2 +1,2 @@
 ---
-audit_options: "{{ gpu_audit | default({}, true) }}"
+audit_options: "{{ gpu_audit | default('') | gpuready.k8s._parsed({}) }}"

@@ -1,8 +1,7 @@
 ---
 - name: Look at the GPUs
   gpuready.k8s.gpu_info:
-  module_defaults:
-    gpuready.k8s.gpu_info: "{{ lookup('gpuready.k8s._connection') | combine(audit_options) }}"
+    __options: "{{ lookup('gpuready.k8s._connection') | combine(audit_options) }}"
   register: __audit_result
 
 - name: Show the outcome, and fail if the cluster is unhealthy

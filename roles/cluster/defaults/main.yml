@@ -1,2 +1,2 @@
 ---
-cluster_options: "{{ gpu_cluster_settings | default({}, true) }}"
+cluster_options: "{{ gpu_cluster_settings | default('') | gpuready.k8s._parsed({}) }}"

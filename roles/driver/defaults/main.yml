@@ -1,3 +1,3 @@
 ---
-driver_options: "{{ gpu_driver | default({}, true) }}"
+driver_options: "{{ gpu_driver | default('') | gpuready.k8s._parsed({}) }}"
 driver_pools: []

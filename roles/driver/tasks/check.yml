@@ -1,8 +1,7 @@
 ---
 - name: Check the GPU driver
   gpuready.k8s.gpu_driver_install:
-  module_defaults:
-    gpuready.k8s.gpu_driver_install: "{{ lookup('gpuready.k8s._connection') | combine(__driver_base, driver_options) }}"
+    __options: "{{ lookup('gpuready.k8s._connection') | combine(__driver_base, driver_options) }}"
   check_mode: true
   diff: false
   changed_when: false

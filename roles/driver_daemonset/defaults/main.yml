@@ -1,2 +1,2 @@
 ---
-driver_daemonset_options: "{{ gpu_driver | default({}, true) }}"
+driver_daemonset_options: "{{ gpu_driver | default('') | gpuready.k8s._parsed({}) }}"

@@ -1,2 +1,2 @@
 ---
-gpu_operator_options: "{{ gpu_driver | default({}, true) }}"
+gpu_operator_options: "{{ gpu_driver | default('') | gpuready.k8s._parsed({}) }}"

@@ -1,2 +1,2 @@
 ---
-nodepools_list: "{{ gpu_pools | default([], true) }}"
+nodepools_list: "{{ gpu_pools | default('') | gpuready.k8s._parsed([]) }}"

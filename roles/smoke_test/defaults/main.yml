@@ -1,3 +1,3 @@
 ---
-smoke_test_options: "{{ gpu_smoke | default({}, true) }}"
+smoke_test_options: "{{ gpu_smoke | default('') | gpuready.k8s._parsed({}) }}"
 smoke_test_pools: []

@@ -3,9 +3,8 @@
   block:
     - name: Run CUDA on every GPU node
       gpuready.k8s.gpu_smoke_test:
-      module_defaults:
-        gpuready.k8s.gpu_smoke_test: >-
-          {{ lookup('gpuready.k8s._connection') | combine({'pools': smoke_test_pools}, smoke_test_options) }}
+        __options: >-
+          {{ lookup('gpuready.k8s._connection') | combine({'pools': smoke_test_pools or ''}, smoke_test_options) }}
       register: __smoke_test_result
   always:
     - name: Show the result by pool

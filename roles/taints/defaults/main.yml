@@ -1,2 +1,2 @@
 ---
-taints_options: "{{ gpu_taints | default({}, true) }}"
+taints_options: "{{ gpu_taints | default('') | gpuready.k8s._parsed({}) }}"

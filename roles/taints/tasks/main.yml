@@ -1,6 +1,5 @@
 ---
 - name: Taint and label the nodes
   gpuready.k8s.gpu_node_taint:
-  module_defaults:
-    gpuready.k8s.gpu_node_taint: "{{ lookup('gpuready.k8s._connection') | combine(__taints_consent, taints_options) }}"
+    __options: "{{ lookup('gpuready.k8s._connection') | combine(__taints_consent, taints_options) }}"
   when: taints_options | length > 0

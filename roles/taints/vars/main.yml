@@ -1,3 +1,3 @@
 ---
 __taints_consent:
-  allow_disruption: "{{ gpu_allow_disruption | default(false, true) }}"
+  allow_disruption: "{{ gpu_allow_disruption | default('') }}"
