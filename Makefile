@@ -1,16 +1,18 @@
 # Everything is installed inside the checkout: programs in .tools, Python packages in .venv.
 PYTHON ?= python3
-PROGRAMS = kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4.2.0 \
-	etcd=3.4.16 uv=0.12.21
-HELM3 = kubernetes-helm=3.15.1
+include .config/programs.mk
 OPENSTACK = tests/lab/openstack/requirements.txt
 CONDA = micromamba create --yes --quiet --override-channels --channel conda-forge --prefix
 SYNC = .tools/main/bin/uv sync --quiet --locked --inexact --all-extras --compile-bytecode --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')"
+PYTHON_oldest = .venv/bin/python
+PYTHON_newest = .tools/extra/bin/python
+PINS_oldest = 'ansible-core==2.18.*' 'kubernetes==33.1.*' 'cryptography<50'
+VERSION_TESTS = $(patsubst %,tests/integration/test_%.py,audit connection inclusion playbooks) tests/ecosystem/test_awx.py
 
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/main/bin:$(PATH)
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint pytest kubelet molecule providers bench docs setup
+.PHONY: demo test lint pytest kubelet molecule providers faults examples ecosystem versions bench docs setup
 
 demo: setup
 	python -m tests.lab.demo
@@ -33,7 +35,26 @@ molecule: setup
 	molecule test
 
 providers: setup
-	ls molecule/*/molecule.yml | cut -d/ -f2 | grep -vx default | xargs -P 2 -n 1 molecule test --scenario-name
+	ls molecule/*/molecule.yml | cut -d/ -f2 | grep -vxE 'default|kind|kubelet' | xargs -P 2 -n 1 molecule test --scenario-name
+
+faults: setup
+	python -m tests.faults
+
+examples: setup
+	pytest --numprocesses 2 --dist worksteal tests/examples
+
+ecosystem: setup .tools/extra/installed
+	pytest tests/ecosystem
+
+versions: versions-oldest versions-newest
+
+# Resolved anew each time, so that the newest really is.
+versions-%: setup .tools/extra/installed
+	uv venv --quiet --clear --python $(PYTHON_$*) .tools/$*
+	uv pip install --quiet --compile-bytecode --python .tools/$* --upgrade --all-extras --group test \
+		--requirements pyproject.toml $(PINS_$*)
+	uv pip list --quiet --python .tools/$* | grep -E '^(ansible-core|kubernetes) '
+	.tools/$*/bin/pytest --numprocesses 2 --dist worksteal $(VERSION_TESTS)
 
 bench: setup
 	$(SYNC) --group bench
@@ -44,11 +65,16 @@ docs: setup
 
 setup: .venv/synced
 
-.tools/installed: Makefile
+.tools/installed: .config/programs.mk
 	@command -v micromamba >/dev/null || { echo "micromamba is missing: https://mamba.readthedocs.io" >&2; exit 1; }
 	rm -rf .tools
 	$(CONDA) $(CURDIR)/.tools/main $(PROGRAMS)
 	$(CONDA) $(CURDIR)/.tools/helm3 $(HELM3)
+	touch $@
+
+.tools/extra/installed: .tools/installed
+	rm -rf .tools/extra
+	$(CONDA) $(CURDIR)/.tools/extra $(EXTRA)
 	touch $@
 
 .venv/synced: .tools/installed pyproject.toml uv.lock $(OPENSTACK)

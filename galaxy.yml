@@ -9,13 +9,15 @@ authors:
 license:
   - GPL-3.0-or-later
 tags: [cloud, infrastructure, kubernetes, gpu, nvidia, gke]
-repository: ""
+repository: https://gpuready.example/k8s # Galaxy demands one; put the real address here before publishing
 build_ignore:
   - ".*"
   - "*.tar.gz"
   - Makefile
   - ansible.cfg
   - collections
+  - docs/awx/configure.yml # it needs awx.awx, which the collection does not
+  - examples
   - molecule
   - pyproject.toml
   - site.yml

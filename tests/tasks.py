@@ -86,7 +86,7 @@ class Module:
 
 
 class Playbook:
-    def __init__(self, scratch, *arguments, hosts=None, variables=None, environment=None):
+    def __init__(self, scratch, *arguments, hosts=None, variables=None, environment=None, cwd=ROOT):
         command = ["ansible-playbook", *map(str, arguments)]
         if hosts:
             (scratch / "hosts.json").write_text(json.dumps({"gpu_clusters": {"hosts": hosts}}))
@@ -97,7 +97,7 @@ class Playbook:
         environment = {**clean_environment(scratch), **(environment or {})}
         done = subprocess.run(
             command,
-            cwd=ROOT,
+            cwd=cwd,
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

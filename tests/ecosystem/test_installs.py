@@ -1,0 +1,59 @@
+"""Each way to install, into a new environment, and then the main job from an empty folder."""
+
+import json
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from .commands import EXTRA, output_of, user_environment, virtual_environment
+
+INSTALLED = ".ansible/collections/ansible_collections/gpuready/k8s"
+
+
+def with_galaxy(source, home, python):
+    programs = virtual_environment(home / "venv", python, "ansible-core")
+    install = ["ansible-galaxy", "collection", "install", "--offline", source]
+    output_of(*install, cwd=home, environment=user_environment(home, programs))
+    libraries = ["uv", "--quiet", "pip", "install", f"--python={programs}/python", "-r", "requirements.txt"]
+    subprocess.run(libraries, cwd=home / INSTALLED, check=True)
+    return programs
+
+
+def with_pip(source, home, python):
+    programs = virtual_environment(home / "venv", python, "pip")
+    subprocess.run([programs / "pip", "install", "--quiet", "--no-compile", ".[gke]"], cwd=source, check=True)
+    return programs
+
+
+@pytest.mark.parametrize("way", ["tarball", "git", "pip"])
+def test_an_install_runs_site_from_an_empty_folder(way, tarball, checkout, gke, charts, tmp_path):
+    install, source, python = {
+        "tarball": (with_galaxy, tarball, sys.executable),
+        "git": (with_galaxy, f"git+file://{checkout}", EXTRA / "python"),
+        "pip": (with_pip, checkout, EXTRA / "python"),
+    }[way]
+    environment = user_environment(tmp_path, install(source, tmp_path, python))
+    variables = {
+        "gpu_provider": "gke",
+        "gpu_cluster": "ml",
+        "gpu_gke": gke.server.options(service_account_file=str(gke.server.key_file)),
+        "gpu_pools": [{"name": "own", "gpu_type": "l4", "driver": "operator"}],
+        "gpu_driver": {"chart_ref": charts},
+    }
+    (empty := tmp_path / "empty").mkdir()
+    command = ["ansible-playbook", "gpuready.k8s.site", "-vv", "-e", json.dumps(variables)]
+    output = output_of(*command, cwd=empty, environment=environment)
+    assert "1 passed" in output and "DEPRECATION" not in output and list(empty.iterdir()) == []
+    assert all(str(tmp_path) in line for line in output.splitlines() if line.startswith("task path:"))
+
+
+def test_the_tarball_holds_only_what_users_need(tarball):
+    with tarfile.open(tarball) as archive:
+        names = archive.getnames()
+    assert {name.partition("/")[0] for name in names} == {
+        *("MANIFEST.json", "FILES.json", "README.md", "CHANGELOG.md", "LICENSE", "requirements.txt"),
+        *("docs", "meta", "playbooks", "plugins", "roles"),
+    }
+    assert [name for name in names if "__pycache__" in name] == []
