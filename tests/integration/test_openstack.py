@@ -60,7 +60,8 @@ def test_the_early_404_and_stale_reads_repeat_no_write_and_twins_are_an_error(ma
     server.delay_queue(2)
     cloud.cluster(openstack_options=TEMPLATE)
     log = (server.folder / "magnum.log").read_text().rpartition('"POST /v1/clusters HTTP')[2]
-    assert f'/clusters/{server.cluster_name} HTTP/1.1" 404' in log and server.writes == [("POST", "/v1/clusters")]
+    assert all(f'/clusters/{server.cluster_name} HTTP/1.1" {status}' in log for status in (404, 400))
+    assert server.writes == [("POST", "/v1/clusters")]
 
     assert cloud.pool(**T4)["pool"]["status"] == "running"
     assert cloud.pool(node_count=2)["pool"]["status"] == "running" and len(server.writes) == 3
@@ -149,6 +150,15 @@ def test_autoscaling_bounds_move_past_the_count(magnum):
     pool = cloud.pool(autoscaling={"min": 3, "max": 5})["pool"]
     assert (pool["autoscaling"]["min"], pool["autoscaling"]["max"], pool["node_count"]) == (3, 5, 3)
     assert not cloud.pool(node_count=4, autoscaling={"min": 3, "max": 5})["changed"]
+
+
+def test_limits_that_only_labels_hold_are_kept(magnum):
+    cloud = magnum()
+    labels = {"auto_scaling_enabled": True, "min_node_count": 1, "max_node_count": 10}
+    cloud.cluster(openstack_options={**TEMPLATE, "labels": labels})
+    limits = {"min": 1, "max": 10, "per_zone": False}
+    assert cloud.pool(name="default-worker")["pool"]["autoscaling"] == limits
+    assert cloud.pool(name="default-worker", autoscaling={"min": 2})["pool"]["autoscaling"] == {**limits, "min": 2}
 
 
 def test_refusals_come_before_any_write(openstack):

@@ -20,6 +20,7 @@ from ..model import Step
 # 1.10 is the first that can resize to zero.
 _MICROVERSION = {"OpenStack-API-Version": "container-infra 1.10", "Accept": "application/json"}
 _WITH_NODE_SETTINGS = (1, 14)
+_HALF_STORED_SECONDS = 30
 
 
 @contextmanager
@@ -82,7 +83,15 @@ class MagnumApi:
 
     def find(self, path: str) -> Json | None:
         with ignoring(404):
-            return self.call("GET", path)
+            for _attempt in attempts(Deadline(_HALF_STORED_SECONDS)):
+                try:
+                    return self.call("GET", path)
+                except ApiError as error:
+                    # Magnum stores a cluster and its groups one by one, and cannot show it in between.
+                    if not (error.status == 400 and "master_count" in error.message):
+                        raise
+                    failure = error
+            raise failure
         return None
 
     def listed(self, path: str) -> Iterator[Json]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ..._documents import Json, without_nulls
+from ..._documents import Json, dig, without_nulls
 from ..._findings import Finding, invalid
 from ..._http import segment
 from ..._kube.labels import as_text
@@ -79,7 +79,6 @@ class Groups:
         selector = {self.node_label(): re.sub(r"[^a-z0-9]+", "-", group["name"].lower()).strip("-")}
         state, labels = group.get("status") or "", group.get("node_labels") or {}
         status: Status = "running" if state.endswith("_COMPLETE") else "error" if state.endswith("_FAILED") else "busy"
-        most = group.get("max_node_count") or max(group["node_count"], group.get("min_node_count") or 0)
         return Pool(
             name=group["name"],
             node_selector=selector,
@@ -89,7 +88,7 @@ class Groups:
             gpus_per_node=flavor.gpus,
             machine_type=flavor.name,
             node_count=group["node_count"],
-            autoscaling=Autoscaling(group.get("min_node_count") or 0, most) if self._autoscaled else None,
+            autoscaling=_limits(group) if self._autoscaled else None,
             driver="managed" if self.on_catalyst else "operator",
             labels=labels,
             taints=tuple(map(Taint.of, group.get("node_taints") or [])),
@@ -225,6 +224,15 @@ class Groups:
             return (Step(("state: absent",), Effect.EVICTS, "DELETE", f"{self.path}/{segment(group['uuid'])}"),)
         # The default worker group cannot be deleted, only emptied.
         return self._changes(group, {**group, **_widened(group, 0), "node_count": 0}, PoolSpec(current.name), [])
+
+
+def _limits(group: Json) -> Autoscaling:
+    least, most = (group.get(key) or 0 for key in _BOUNDS)
+    if not most:
+        # Until the fields are set, cluster drivers go by labels of the same names.
+        low, most = (int(text) if (text := dig(group, "labels", key, default="")).isdigit() else 0 for key in _BOUNDS)
+        least = least or low
+    return Autoscaling(least, most or max(group["node_count"], least))
 
 
 def _widened(group: Json, count: int) -> Json:

@@ -24,8 +24,6 @@ class LabDriver(driver.Driver):
         authority = cert_manager.get_cluster_ca_certificate(cluster, context)
         key = operations.decrypt_key(authority.get_private_key(), authority.get_private_key_passphrase())
         ask_lab("authority", certificate=authority.get_certificate(), key=key.decode())
-        for group in cluster.nodegroups:
-            mark(group, "CREATE")
 
     def delete_cluster(self, _context, cluster):
         for group in cluster.nodegroups:
@@ -44,6 +42,9 @@ class LabDriver(driver.Driver):
         mark(nodegroup, "UPDATE")
 
     def update_cluster_status(self, _context, cluster, use_admin_ctx=False):
+        if not cluster.ca_cert_ref:
+            # Magnum stores a cluster before it hands it to the driver.
+            return
         outcomes = {self._advance(cluster, group) for group in cluster.nodegroups if group.status.endswith("PROGRESS")}
         if outcomes and "IN_PROGRESS" not in outcomes:
             cluster.status = cluster.status.partition("_")[0] + ("_FAILED" if "FAILED" in outcomes else "_COMPLETE")

@@ -44,6 +44,7 @@ def magnum_app():
     import sqlalchemy
     from magnum.api import app
     from magnum.common import rpc_service
+    from magnum.conductor import utils
     from magnum.conductor.handlers import ca_conductor, cluster_conductor, nodegroup_conductor
     from magnum.db.sqlalchemy import models
     from oslo_db.sqlalchemy import enginefacade
@@ -52,11 +53,20 @@ def magnum_app():
         # A reader that turns writer fails in SQLite instead of waiting.
         return "BEGIN IMMEDIATE" if statement == "BEGIN" else statement, parameters
 
+    def queue_seconds():
+        return float(Path(FOLDER, "queue-seconds").read_text())
+
+    def default_group_later(*arguments, is_master):
+        # As a busy database would.
+        time.sleep(queue_seconds() if is_master else 0)
+        return default_group(*arguments, is_master=is_master)
+
     def cast_later(*arguments, **options):
         # As a busy message broker would.
-        threading.Timer(float(Path(FOLDER, "queue-seconds").read_text()), cast, arguments, options).start()
+        threading.Timer(queue_seconds(), cast, arguments, options).start()
 
     cast, rpc_service.API._cast = rpc_service.API._cast, cast_later
+    default_group, utils._get_nodegroup_object = utils._get_nodegroup_object, default_group_later
     engine = enginefacade.writer.get_engine()
     sqlalchemy.event.listen(engine, "before_cursor_execute", lock_at_once, retval=True)
     models.Base.metadata.create_all(engine)
