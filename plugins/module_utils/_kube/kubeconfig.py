@@ -39,6 +39,8 @@ def _load(source: Any, context: str | None) -> SimpleNamespace:
     settings = SimpleNamespace(
         api_key={}, ssl_ca_cert=None, cert_file=None, key_file=None, verify_ssl=True, tls_server_name=None, proxy=None
     )
+    # Older versions would hand out the files of an earlier call, whose folder is gone.
+    kube_config._cleanup_temp_files()
     # The library writes keys to files; keep those in a folder that is gone when this returns.
     with tempfile.TemporaryDirectory() as folder, _logged_errors() as logged:
         try:
