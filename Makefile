@@ -12,7 +12,7 @@ VERSION_TESTS = $(patsubst %,tests/integration/test_%.py,audit connection inclus
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/main/bin:$(PATH)
 export NO_GCE_CHECK := true
 
-.PHONY: demo test lint pytest kubelet molecule providers faults examples ecosystem versions bench docs setup
+.PHONY: demo test lint pytest kubelet kubelet-scenario kind molecule providers faults examples ecosystem versions bench docs setup
 
 demo: setup
 	python -m tests.lab.demo
@@ -30,6 +30,12 @@ pytest: setup
 
 kubelet: setup
 	python -m tests.lab.sandbox pytest tests/kubelet
+
+kubelet-scenario: setup
+	python -m tests.lab.sandbox molecule test --scenario-name kubelet
+
+kind: setup
+	molecule test --scenario-name kind
 
 molecule: setup
 	molecule test

@@ -26,9 +26,10 @@ jobs:
     steps:
       - uses: actions/checkout@v7
       - uses: mamba-org/setup-micromamba@v2
-      - name: Install kind
+      - name: Install kind, and BusyBox for its images
         if: matrix.targets == 'kind'
         run: |
+          sudo apt-get update && sudo apt-get install -y busybox-static
           go install sigs.k8s.io/kind@v0.32.0
           go env GOPATH | sed 's|$|/bin|' >>"$GITHUB_PATH"
       - run: make ${{ matrix.targets }}

@@ -50,7 +50,7 @@ def start():
     command = [sys.executable, "-m", __spec__.name, "serve", str(molecule_pid())]
     with LOG.open("w") as log:
         server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
-    until(lambda: VARIABLES.exists() or server.poll() is not None, "the lab", 180)
+    until(lambda: VARIABLES.exists() or server.poll() is not None, "the lab", 600)
     if not VARIABLES.exists():
         sys.exit(LOG.read_text())
 

@@ -1,5 +1,7 @@
 """A device plugin for the real kubelet, with made-up GPUs. A container finds its own in NVIDIA_VISIBLE_DEVICES."""
 
+import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -74,3 +76,8 @@ def device_plugin(gpus, resource="nvidia.com/gpu"):
     finally:
         stopped.set()
         server.stop(0)
+
+
+if __name__ == "__main__":
+    with device_plugin(int(sys.argv[1])):
+        signal.pause()

@@ -1,16 +1,13 @@
 """A real kubelet and containerd for a lab control plane. Only inside `sandbox`."""
 
-import hashlib
-import io
 import json
 import os
-import shutil
 import subprocess
-import tarfile
 from contextlib import contextmanager
 from pathlib import Path
 
 from .device_plugin import device_plugin
+from .images import shell_image
 from .programs import program, running, until
 from .sandbox import CNI_DIR, MARK
 
@@ -28,15 +25,10 @@ disable_apparmor = true
 disable_hugetlb_controller = true
 cni = {{ bin_dir = "{CNI_DIR}", conf_dir = "{STATE}/cni" }}
 """
-NETWORK = {
-    "cniVersion": "0.4.0",
-    "name": "lab",
-    "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"}}],
-}
 KUBELET = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
     "kind": "KubeletConfiguration",
-    "address": "127.0.0.1",
+    "healthzPort": 0,
     "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
     "authorization": {"mode": "AlwaysAllow"},
     "containerRuntimeEndpoint": f"unix://{SOCKET}",
@@ -54,61 +46,50 @@ KUBELET = {
 }
 
 
-def archive(files):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as tar:
-        for name, content in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size, entry.mode = len(content), 0o755
-            tar.addfile(entry, io.BytesIO(content))
-    return buffer.getvalue()
+def load_image(archive):
+    command = ["ctr", "--namespace=k8s.io", "images", "import", "-"]
+    subprocess.run(command, input=archive, stdout=subprocess.DEVNULL, check=True)
 
 
 def add_image(name, script):
     """An image whose entry point runs `script` in BusyBox's shell. Returns its reference."""
-    reference, busybox = f"lab.invalid/{name}:1", Path(shutil.which("busybox")).read_bytes()
-    layer = archive({"bin/sh": busybox, "bin/sleep": busybox})
-    config = {
-        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine],
-        "os": "linux",
-        "config": {"Entrypoint": ["/bin/sh", "-c", script], "Env": ["PATH=/bin"]},
-        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
-    }
-    manifest = [{"Config": "config", "RepoTags": [reference], "Layers": ["layer"]}]
-    image = archive(
-        {"layer": layer, "config": json.dumps(config).encode(), "manifest.json": json.dumps(manifest).encode()}
-    )
-    subprocess.run(
-        ["ctr", "--namespace=k8s.io", "images", "import", "-"], input=image, stdout=subprocess.DEVNULL, check=True
-    )
+    load_image(shell_image([reference := f"lab.invalid/{name}:1"], script))
     return reference
 
 
 @contextmanager
-def real_node(plane, gpus):
+def real_kubelet(name, number, kubeconfig, logs):
+    """It listens on 127.0.0.`number`, which must be the address of `name`."""
     if MARK not in os.environ:
         raise RuntimeError("a real kubelet runs only under `make kubelet`")
+    plugin = {"type": "ptp", "ipam": {"type": "host-local", "subnet": f"10.244.{number}.0/24"}}
     (STATE / "cni").mkdir(parents=True)
-    for name, content in {
+    for file, content in {
         "containerd.toml": CONTAINERD,
-        "cni/lab.conflist": json.dumps(NETWORK),
-        "kubelet.json": json.dumps(KUBELET),
+        "cni/lab.conflist": json.dumps({"cniVersion": "0.4.0", "name": "lab", "plugins": [plugin]}),
+        "kubelet.json": json.dumps({**KUBELET, "address": f"127.0.0.{number}"}),
     }.items():
-        (STATE / name).write_text(content)
+        (STATE / file).write_text(content)
     kubelet = [
         program("kubelet"),
         f"--config={STATE}/kubelet.json",
-        f"--kubeconfig={plane.lab_kubeconfig}",
-        f"--hostname-override={NODE}",
+        f"--kubeconfig={kubeconfig}",
+        f"--hostname-override={name}",
     ]
-    with running(["containerd", f"--config={STATE}/containerd.toml"], plane.folder / "containerd.log"):
+    with running(["containerd", f"--config={STATE}/containerd.toml"], logs / f"containerd-{name}.log"):
         until(SOCKET.exists, "containerd")
         add_image("pause", "exec sleep 86400")
-        with running(kubelet, plane.folder / "kubelet.log"):
-            until(lambda: plane.api.get("nodes", NODE), "the kubelet")
-            with device_plugin(gpus):
-                until(lambda: is_up(plane.api.get("nodes", NODE)["status"], gpus), "the node's GPUs")
-                yield
+        with running(kubelet, logs / f"kubelet-{name}.log"):
+            yield
+
+
+@contextmanager
+def real_node(plane, gpus):
+    with real_kubelet(NODE, 1, plane.lab_kubeconfig, plane.folder):
+        until(lambda: plane.api.get("nodes", NODE), "the kubelet")
+        with device_plugin(gpus):
+            until(lambda: is_up(plane.api.get("nodes", NODE)["status"], gpus), "the node's GPUs")
+            yield
 
 
 def is_up(status, gpus):

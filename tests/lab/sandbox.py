@@ -24,6 +24,13 @@ def missing_parts():
     return missing + ["CNI plugins"] * (not CNI_DIR.is_dir()) + ["root"] * (os.geteuid() != 0)
 
 
+def mount_node_folders():
+    subprocess.run(["mount", "--make-rshared", "/"], check=True)
+    # /var/lib also holds what the CNI plugins and the kubelet would leave behind.
+    for folder in ("/run", "/var/lib", "/var/log"):
+        subprocess.run(["mount", "-t", "tmpfs", "tmpfs", folder], check=True)
+
+
 def furnish():
     commands = [
         "ip link set lo up",
@@ -33,12 +40,10 @@ def furnish():
         "ip link set lab0 up",
         "ip link set lab1 up",
         "ip route add default dev lab0",
-        "mount --make-rshared /",
-        # /var/lib also holds what the CNI plugins and the kubelet would leave behind.
-        *(f"mount -t tmpfs tmpfs {folder}" for folder in ("/run", "/var/lib", "/var/log")),
     ]
     for command in commands:
         subprocess.run(command.split(), check=True)
+    mount_node_folders()
     for number, name in enumerate(KERNEL_SETTINGS):
         subprocess.run(
             ["mount", "--bind", shutil.copyfile(f"/proc/sys/{name}", f"/run/setting-{number}"), f"/proc/sys/{name}"],

@@ -12,6 +12,7 @@ from .gke.server import Gke
 from .machine import Machine
 from .openstack.cloud import OpenStack
 from .rafay import Rafay
+from .real_clusters import kind, kubelet
 from .yandex import Yandex
 
 
@@ -61,8 +62,7 @@ def scenario_lab(name):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpuready-lab-")))
         variables = {"lab_charts": stack.enter_context(chart_repository(folder / "charts"))}
-        variables |= {build.__name__: build for build in (default, gke, openstack, yandex, gdc, rafay)}[name](
-            stack, folder
-        )
+        builders = (default, gke, openstack, yandex, gdc, rafay, kind, kubelet)
+        variables |= {build.__name__: build for build in builders}[name](stack, folder)
         (folder / "lab.json").write_text(json.dumps(variables))
         yield folder
