@@ -58,7 +58,8 @@ def as_play(stage, play, provider):
     driver = {"chart_ref": stage.charts, **defaults.get("gpuready.k8s.gpu_driver_install", {})}
     defaults |= {GROUP: stage.pointed(defaults.get(GROUP, {}), provider), "gpuready.k8s.gpu_driver_install": driver}
     tasks = [as_task(stage, task, provider) for task in play.get("tasks", [])]
-    return {**play, "module_defaults": defaults, "tasks": tasks}
+    variables = {"ansible_async_dir": str(stage.folder / "async"), **play.get("vars", {})}
+    return {**play, "module_defaults": defaults, "vars": variables, "tasks": tasks}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

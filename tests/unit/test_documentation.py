@@ -1,4 +1,5 @@
 import re
+import tomllib
 
 import pytest
 import yaml
@@ -48,3 +49,22 @@ def test_the_causes_in_the_code_are_exactly_the_documented_ones():
     source = "".join(file.read_text() for file in (ROOT / "plugins").rglob("*.py") if file.name != "_causes.py")
     assert set(re.findall(r'(?:Finding|Rule)\(\s*"(\w+)"', source)) <= set(CAUSES)
     assert [cause for cause in CAUSES if f'"{cause}"' not in source] == []
+
+
+def test_pip_and_galaxy_install_the_same_version_and_libraries():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert yaml.safe_load((ROOT / "galaxy.yml").read_text())["version"] == project["version"]
+    libraries = set(project["dependencies"]).union(*project["optional-dependencies"].values())
+    listed = {line for line in (ROOT / "requirements.txt").read_text().splitlines() if not line.startswith("#")}
+    assert listed == {library for library in libraries if not library.startswith("ansible-core")}
+
+
+def test_every_link_of_the_manual_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+    for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("roles/*/README.md")):
+        for path, anchor in re.findall(r"\w`?\]\((?!https?:)([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {path}#{anchor}"
