@@ -17,7 +17,7 @@ from .sandbox import MARK, mount_node_folders
 
 LAB = Path(__file__).parent
 PARTS = LAB / "real_parts"
-KIND_CONFIG = ROOT / "molecule/kind/cluster.yaml"
+KIND_CONFIG = ROOT / "molecule/kind/files/cluster.yaml"
 CLUSTER = yaml.safe_load(KIND_CONFIG.read_text())
 PLUGIN_PACKAGES = ("grpc", "proto", "google/protobuf", "google/_upb", "typing_extensions.py")
 SCRIPTS = {
