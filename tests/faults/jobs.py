@@ -1,0 +1,280 @@
+"""The tasks that faults strike: the scene before each, and what the lab must hold once it reports success."""
+
+import json
+from collections import Counter
+
+from ..lab.programs import until
+
+THEIRS = "theirs"
+VALUES_SECRET = "registry-pa55word-in-values"
+
+
+class Job:
+    module = ""
+    traits = frozenset({"writes"})
+    healthy = True  # False: a node is broken, so that the task must never report success
+
+    def __init__(self, world):
+        self.world = world
+
+    @staticmethod
+    def suits(world):
+        return True
+
+    def prepare(self):
+        """Sets the scene and returns the task's options."""
+        raise NotImplementedError
+
+    def passed(self, result):
+        return not result.get("failed")
+
+    def unmet(self, result):
+        """What the lab lacks although `result` passed."""
+        return []
+
+    def doubled(self):
+        return []
+
+    def lost(self):
+        return []
+
+    def litter(self):
+        return self.world.litter()
+
+    def _nodes_without(self, condition, what):
+        return [
+            f"{node['metadata']['name']} lacks {what}" for node in self.world.staying_nodes() if not condition(node)
+        ]
+
+    def _add_nodes(self):
+        self.world.add_cluster()
+        self.world.add_gpu_nodes()
+        self.world.mark_nodes(THEIRS)
+
+
+def taint_keys(node):
+    return [taint["key"] for taint in node["spec"].get("taints", [])]
+
+
+class Taint(Job):
+    module, traits = "gpu_node_taint", frozenset({"writes", "lists", "nodes", "edits"})
+
+    def prepare(self):
+        self._add_nodes()
+        labels = [machine.labels.items() for machine in self.world.gpu_machines()]
+        shared = dict(set(labels[0]).intersection(*labels))
+        return {"taints": ["ours=ml:NoSchedule"], "labels": {"ours": "ml"}, "node_selector": shared}
+
+    def unmet(self, result):
+        return self._nodes_without(
+            lambda node: "ours" in taint_keys(node) and "ours" in node["metadata"]["labels"], "the taint or label"
+        )
+
+
+class Driver(Job):
+    module, traits = "gpu_driver_install", frozenset({"writes", "lists", "watches", "nodes"})
+
+    def prepare(self):
+        self._add_nodes()
+        self.world.secrets.add(VALUES_SECRET)
+        values = {"driver": {"env": [{"name": "REPOSITORY_PASSWORD", "value": VALUES_SECRET}]}}
+        return {"chart_ref": self.world.servers("charts"), "values": values}
+
+    def unmet(self, result):
+        def offers(node):
+            return any(int(count) for name, count in node["status"]["allocatable"].items() if "nvidia.com/" in name)
+
+        statuses = [release["status"] for release in self._releases() if release["status"] != "superseded"]
+        stuck = [f"the newest release is {statuses[-1]}"] if statuses and statuses[-1] != "deployed" else []
+        return self._nodes_without(offers, "GPUs") + stuck
+
+    def _releases(self):
+        labels = (secret["metadata"]["labels"] for secret in self.world.lab.api.list("secrets", labels="owner=helm"))
+        return sorted(labels, key=lambda release: int(release["version"]))
+
+    def doubled(self):
+        deployed = [release["name"] for release in self._releases() if release["status"] == "deployed"]
+        plugins = self.world.lab.device_plugins()
+        return [f"releases {deployed}"] * (len(deployed) > 1) + [
+            f"device plugins {names} on {node}" for node, names in plugins.items() if node and len(set(names)) > 1
+        ]
+
+    def litter(self):
+        pending = [release for release in self._releases() if release["status"].startswith("pending")]
+        return super().litter() + [f"revision {each['version']} is {each['status']}" for each in pending]
+
+
+class DriverRemoval(Driver):
+    traits = frozenset({"writes", "lists"})
+
+    def prepare(self):
+        self._add_nodes()
+        self.world.add_drivers()
+        return {"state": "absent"}
+
+    def unmet(self, result):
+        api, ours = self.world.lab.api, "app.kubernetes.io/managed-by=gpuready"
+        found = [*api.list("daemonsets", labels=ours), *api.list("namespaces", labels=ours)]
+        found += [*api.list("clusterpolicies"), *api.list("deployments")]
+        return [f"{item['metadata']['name']} stays" for item in found if "deletionTimestamp" not in item["metadata"]]
+
+    def litter(self):
+        api = self.world.lab.api
+        found = [
+            item for kind in ("clusterroles", "clusterrolebindings") for item in api.call("GET", RBAC + kind)["items"]
+        ]
+        helms = [
+            item["metadata"]["name"]
+            for item in found
+            if "meta.helm.sh/release-name" in item["metadata"].get("annotations", {})
+        ]
+        return super().litter() + helms
+
+
+RBAC = "/apis/rbac.authorization.k8s.io/v1/"
+
+
+class Smoke(Job):
+    module, traits = "gpu_smoke_test", frozenset({"writes", "lists", "watches", "nodes"})
+
+    def prepare(self):
+        self._add_nodes()
+        self.world.add_drivers()
+        self.world.record_tests()
+        # With such a default, the test needs a priority class of its own, which could be left behind.
+        self.world.lab.api.create("priorityclasses", {"metadata": {"name": "lab"}, "value": 10, "globalDefault": True})
+        return self.world.smoke
+
+    def unmet(self, result):
+        claimed = {node["name"] for node in result["nodes"] if node["status"] == "passed"}
+        due = claimed | {node["metadata"]["name"] for node in self.world.staying_nodes()}
+        try:
+            until(lambda: due <= self.world.tested, "the lab's watch", 3)
+        except TimeoutError:
+            return [f"no test succeeded on {sorted(due - self.world.tested)}"]
+        return [f"{name} is not reported as passed" for name in due - claimed]
+
+
+class BrokenSmoke(Smoke):
+    healthy = False
+
+    def prepare(self):
+        options = super().prepare()
+        self.world.gpu_machines()[-1].crashes = {"gpu-0": "CUDA error: an illegal memory access was encountered"}
+        return options
+
+
+class BrokenAudit(Job):
+    module, traits, healthy = "gpu_info", frozenset({"lists", "nodes"}), False
+
+    def prepare(self):
+        self._add_nodes()
+        self.world.add_drivers()
+        self.world.lab.kubelets.change(self.world.gpu_machines()[-1].name, ready=False)
+        return {}
+
+    def passed(self, result):
+        return bool(result.get("healthy"))
+
+
+class PoolCreation(Job):
+    module, size = "gpu_nodepool", 2
+
+    @staticmethod
+    def suits(world):
+        return world.pool is not None
+
+    def prepare(self):
+        self.world.add_cluster()
+        return {"name": "gpu", "node_count": 2, "labels": {"ours": "ml"}, **self.world.pool}
+
+    def _add_pool(self, node_count=1, **labels):
+        """As someone else left it, with a label and a taint that the task does not name."""
+        self.world.add_cluster()
+        marks = {"labels": {THEIRS: "x", **labels}, "taints": [f"{THEIRS}-taint=x:NoSchedule"]}
+        return self.world.run("gpu_nodepool", name="gpu", node_count=node_count, **marks, **self.world.pool)
+
+    def _document(self):
+        return dict(self.world.pools()).get("gpu")
+
+    def _nodes(self):
+        return [node for node in self.world.staying_nodes() if "gpu" in node["metadata"]["name"].split("-")]
+
+    def unmet(self, result):
+        labelled = sum("ours" in node["metadata"]["labels"] for node in self._nodes())
+        return [] if self._document() and labelled == self.size else [f"{labelled} of {self.size} labelled nodes"]
+
+    def doubled(self):
+        count = len(self._nodes())
+        return [f"the pool has {count} nodes"] * (count > self.size)
+
+
+class PoolChange(PoolCreation):
+    def prepare(self):
+        self._add_pool(**({} if self.world.relabels_pools else {"ours": "ml"}))
+        return {"name": "gpu", "node_count": 2, "labels": {"ours": "ml"}, "allow_disruption": True}
+
+    def lost(self):
+        text = json.dumps(self._document())
+        return [f"the pool's {key}" for key in (THEIRS, f"{THEIRS}-taint") if f'"{key}"' not in text]
+
+
+class PoolReplacement(PoolChange):
+    def prepare(self):
+        self._add_pool(node_count=2)
+        consent = {"allow_replace": True, "allow_disruption": True}
+        return {"name": "gpu", "labels": {"ours": "ml"}, **self.world.pool, **self.world.replacement, **consent}
+
+
+class PoolDeletion(PoolCreation):
+    traits = frozenset({"writes", "lists"})
+
+    def prepare(self):
+        self._add_pool()
+        return {"name": "gpu", "state": "absent"}
+
+    def unmet(self, result):
+        return ["the pool or its nodes stay"] if self._document() or self._nodes() else []
+
+
+class ClusterCreation(Job):
+    module = "gpu_cluster"
+
+    @staticmethod
+    def suits(world):
+        return world.cluster is not None
+
+    def prepare(self):
+        return self.world.cluster
+
+    def unmet(self, result):
+        return [] if self.world.clusters() else ["there is no cluster"]
+
+
+class ClusterDeletion(ClusterCreation):
+    def prepare(self):
+        self.world.add_cluster()
+        return {"state": "absent", "allow_disruption": True}
+
+    def unmet(self, result):
+        return ["the cluster stays"] if self.world.clusters() else []
+
+
+def twice(names):
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+JOBS = {
+    "taint": Taint,
+    "driver": Driver,
+    "driver-removal": DriverRemoval,
+    "smoke": Smoke,
+    "broken-smoke": BrokenSmoke,
+    "broken-audit": BrokenAudit,
+    "pool-creation": PoolCreation,
+    "pool-change": PoolChange,
+    "pool-replacement": PoolReplacement,
+    "pool-deletion": PoolDeletion,
+    "cluster-creation": ClusterCreation,
+    "cluster-deletion": ClusterDeletion,
+}
