@@ -10,8 +10,8 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from email.utils import mktime_tz, parsedate_tz
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urlencode, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -31,7 +31,7 @@ _LOOPBACK = {"127.0.0.1", "::1", "localhost"}
 # Long enough for an API server to restart, as RKE2's does when the container toolkit is set up.
 _RETRY_SECONDS = 90
 _CONNECT_SECONDS = 10
-READ_SECONDS = 70
+_READ_SECONDS = 70
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,10 @@ class Credential:
     token: str = field(default="", repr=False)
     certificate: str = ""
     key: str = field(default="", repr=False)
+
+    def masked_in(self, text: str) -> str:
+        """An error can quote the request, and Ansible masks only the secrets that the task was given."""
+        return text.replace(self.token, "********") if self.token else text
 
 
 class Login:
@@ -83,6 +87,7 @@ class Http:
         self._pools: dict[str, urllib3.PoolManager] = {}
         self._lock = threading.Lock()
         self._answered = False
+        self._hold: tuple[Deadline, ApiError] | None = None
 
     def json(self, method: str, path: str, body: Any = None, **options: Any) -> Json:
         data = self.send(method, path, body, **options).data
@@ -102,17 +107,24 @@ class Http:
         headers: Mapping[str, str] | None = None,
         stream: bool = False,
         patience: float = _RETRY_SECONDS,
+        read_seconds: float = _READ_SECONDS,
     ) -> urllib3.BaseHTTPResponse:
-        """A write whose reply is lost is sent again, so callers must treat "already done" as success."""
+        """A request that may have arrived is sent again for `patience`, so "already done" must count as success.
+
+        One that was turned away unread, with a 401 or a 429, is always safe to send again.
+        """
         with needing("urllib3"):
-            from urllib3.exceptions import HTTPError, SSLError
+            from urllib3 import Timeout
+            from urllib3.exceptions import HTTPError
 
         url = self.endpoint.url.rstrip("/") + path + (f"?{urlencode(without_nulls(query))}" if query else "")
         payload = None if body is None else json.dumps(body).encode()
         headers = {"Content-Type": "application/json", "User-Agent": "gpuready.k8s", **(headers or {})}
-        credential, renewed, deadline = self.endpoint.login.credential(), False, Deadline(patience)
+        credential, renewed = self.endpoint.login.credential(), False
+        deadline, repeatable = Deadline(_RETRY_SECONDS), Deadline(patience)
         failure: GpuReadyError
         for attempt in attempts(deadline):
+            self._await_turn(deadline)
             try:
                 response = self._pool(credential).urlopen(
                     method,
@@ -121,14 +133,12 @@ class Http:
                     headers={**headers, **self._authorization(credential)},
                     preload_content=not stream,
                     redirect=False,
+                    timeout=Timeout(connect=_CONNECT_SECONDS, read=min(read_seconds, max(deadline.left, 1))),
                 )
-                error = self._error(f"{method} {path}", response) if response.status >= 300 else None
+                error = self._error(f"{method} {path}", response, credential) if response.status >= 300 else None
             except HTTPError as broken:
-                reason = broken.__cause__ or broken
-                failure = GpuReadyError(Finding("api_unreachable", f"{self._label}: {reason}"))
-                # An address that never answered is far more often wrong than restarting.
-                hopeless = attempt == 3 or isinstance(broken, SSLError) or isinstance(reason, TimeoutError)
-                if hopeless and not self._answered:
+                failure = GpuReadyError(Finding("api_unreachable", f"{self._label}: {broken.__cause__ or broken}"))
+                if repeatable.passed or (not self._answered and attempt >= _first_contact_tries(broken)):
                     break
                 continue
             self._answered = True
@@ -137,11 +147,27 @@ class Http:
             failure = error
             if response.status == 401 and not renewed:
                 credential, renewed = self.endpoint.login.credential(rejected=credential), True
-            elif response.status not in _TRANSIENT or _SPENT_QUOTA.search(error.message):
+                continue
+            if response.status not in _TRANSIENT or _SPENT_QUOTA.search(error.message):
                 break
-            elif (pause := response.headers.get("Retry-After", "")).isdigit():
-                time.sleep(min(int(pause), deadline.left))
+            self._note_hold(_retry_after(response.headers), error)
+            if response.status != 429 and repeatable.passed:
+                break
         raise failure
+
+    def _note_hold(self, seconds: float, refusal: ApiError) -> None:
+        with self._lock:
+            if seconds > (self._hold[0].left if self._hold else 0):
+                self._hold = Deadline(seconds), refusal
+
+    def _await_turn(self, deadline: Deadline) -> None:
+        """`Retry-After` holds back every request to this API, from every thread."""
+        while self._hold and not self._hold[0].passed:
+            hold, refusal = self._hold
+            if hold.left > deadline.left:
+                fix = f"The API asks for a pause of {hold.seconds:.0f} s. Run again after that."
+                raise GpuReadyError(replace(refusal.findings[0], fix=fix))
+            time.sleep(hold.left)
 
     def _authorization(self, credential: Credential) -> dict[str, str]:
         name = self.endpoint.token_header
@@ -151,16 +177,17 @@ class Http:
             else {}
         )
 
-    def _error(self, action: str, response: urllib3.BaseHTTPResponse) -> ApiError:
-        text = response.data.decode(errors="replace")
+    def _error(self, action: str, response: urllib3.BaseHTTPResponse, credential: Credential) -> ApiError:
+        text = credential.masked_in(response.data.decode(errors="replace"))
         body: Json = {}
         with suppress(ValueError, TypeError):
             body = dict(json.loads(text))
+        listed = body.get("errors")
         told = (
             dig(body, "error", "message")
             or body.get("message")
             or body.get("external")
-            or dig((body.get("errors") or [{}])[0], "detail")
+            or (listed and isinstance(listed, list) and dig(listed[0], "detail"))
         )
         message = told or text[:300].strip() or response.reason
         return ApiError(f"{self._label}: {action}", response.status, str(message), body)
@@ -172,15 +199,32 @@ class Http:
             return self._pools[credential.certificate]
 
 
+def _first_contact_tries(broken: Exception) -> int:
+    """An address that never answered is far more often wrong than restarting, unless it takes connections."""
+    from urllib3.exceptions import ProtocolError, SSLError
+
+    reason = broken.__cause__ or broken
+    if isinstance(broken, ProtocolError) or any(isinstance(each, ssl.SSLEOFError) for each in broken.args):
+        return 12
+    return 1 if isinstance(broken, SSLError) or isinstance(reason, TimeoutError) else 3
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    """Seconds, or a date, which is by the server's clock."""
+    told = headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", told):
+        return float(told)
+    then, now = parsedate_tz(told), parsedate_tz(headers.get("Date", ""))
+    with suppress(ValueError, OverflowError):
+        return mktime_tz(then) - (mktime_tz(now) if now else time.time()) if then else 0
+    return 0
+
+
 def _connect(endpoint: Endpoint, credential: Credential) -> urllib3.PoolManager:
     import urllib3
 
     address = urlsplit(endpoint.url)
-    options: dict[str, Any] = {
-        "maxsize": 2 * CONCURRENCY,
-        "retries": False,
-        "timeout": urllib3.Timeout(connect=_CONNECT_SECONDS, read=READ_SECONDS),
-    }
+    options: dict[str, Any] = {"maxsize": 2 * CONCURRENCY, "retries": False}
     if address.scheme == "https":
         options |= {"ssl_context": _tls(endpoint, credential), "server_hostname": endpoint.server_name}
     if not endpoint.verify:
@@ -203,11 +247,12 @@ def _tls(endpoint: Endpoint, credential: Credential) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cadata=endpoint.ca)
         if credential.certificate:
-            # The ssl module loads a key only from a file; this one exists for that moment.
-            with tempfile.TemporaryDirectory() as folder:
-                chain = Path(folder, "client.pem")
-                chain.write_text(f"{credential.certificate}\n{credential.key}")
-                context.load_cert_chain(chain)
+            # The ssl module loads a key only from a file. These have no name, so not even a kill leaves them behind.
+            with tempfile.TemporaryFile("w+") as certificate, tempfile.TemporaryFile("w+") as key:
+                for file, text in ((certificate, credential.certificate), (key, credential.key)):
+                    file.write(text)
+                    file.seek(0)
+                context.load_cert_chain(f"/dev/fd/{certificate.fileno()}", f"/dev/fd/{key.fileno()}")
     except (ssl.SSLError, TypeError) as error:
         raise GpuReadyError(invalid(f"the CA or client certificate cannot be loaded: {error}")) from None
     # Python 3.13's strict mode rejects the CAs of many clusters that kubectl accepts.

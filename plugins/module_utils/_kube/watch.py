@@ -11,12 +11,11 @@ from dataclasses import dataclass
 
 from .._documents import Json
 from .._errors import GpuReadyError, ignoring
-from .._http import READ_SECONDS
 from .._wait import Deadline
 from .client import Kube, name_of
 
-# Ends well inside the read timeout, so that a silent connection is known to be stalled.
-_WATCH_SECONDS = READ_SECONDS - 20
+# The server ends each watch after the first, so a connection that is silent for the second has stalled.
+_WATCH_SECONDS, _STALLED_SECONDS = 10, 13
 # Some verdicts depend on how long a state has lasted, so look again even when nothing changed.
 _TICK_SECONDS = 1.0
 
@@ -66,7 +65,8 @@ class Watches:
     def _list(self, query: Query) -> str:
         copy, version = {}, ""
         for page in self._kube.pages(query.path, query.labels, query.fields):
-            version = page["metadata"]["resourceVersion"]
+            # After an expired token, later pages are newer. Only the first version misses no change.
+            version = version or page["metadata"]["resourceVersion"]
             copy.update({name_of(item): _slim(item) for item in page["items"] or []})
         self._copies[query] = copy
         self._changed.set()
@@ -74,9 +74,12 @@ class Watches:
 
     def _follow(self, query: Query, version: str | None) -> None:
         try:
-            while not self._closed.is_set():
+            pause = 0.0
+            while not self._closed.wait(pause):
+                began = time.monotonic()
                 version = self._stream(query, version or self._list(query))
-                self._closed.wait(0.1)
+                # A server that ends every watch at once must not get a list ten times a second.
+                pause = min(2 * pause or 0.1, 5) if time.monotonic() - began < 1 else 0
         except GpuReadyError as error:
             self._failure = error
             self._changed.set()
@@ -96,7 +99,9 @@ class Watches:
         with ignoring(410):
             with (
                 suppress(HTTPError, ValueError),
-                self._kube.http.send("GET", query.path, query=parameters, stream=True) as response,
+                self._kube.http.send(
+                    "GET", query.path, query=parameters, stream=True, read_seconds=_STALLED_SECONDS
+                ) as response,
             ):
                 for line in response:
                     event = json.loads(line)
