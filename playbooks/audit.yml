@@ -6,7 +6,6 @@
   vars_files: [vars/common.yml]
   vars:
     __gpu_results: ["{{ __audit_result | default(ansible_failed_result) | default({}) }}"]
-    __gpu_wants_last_look: false
   tasks:
     - name: The audit, then the reports whatever the outcome
       block:

@@ -6,7 +6,7 @@
   vars_files: [vars/common.yml]
   vars:
     __gpu_results: ["{{ ansible_failed_result | default({}) }}", "{{ __smoke_test_result | default({}) }}"]
-    __gpu_wants_last_look: true
+    __gpu_is_site: true
   tasks:
     - name: Every stage, then the reports whatever the outcome
       block:

@@ -6,7 +6,7 @@
     - name: Look at the GPUs for the reports
       gpuready.k8s.gpu_info:
         __options: "{{ lookup('gpuready.k8s._connection') | combine(gpu_audit | default('') | gpuready.k8s._parsed({})) }}"
-      when: __gpu_wants_last_look and __gpu_refusal is not failed
+      when: __gpu_is_site is defined and __gpu_refusal is not failed
       failed_when: false
       register: __gpu_last_look
 

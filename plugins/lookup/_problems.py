@@ -19,4 +19,9 @@ class LookupModule(VariablesLookup):
         values = self.values(VARIABLES, variables)
         hosts = {name: variables["hostvars"][name] for name in variables["ansible_play_hosts_all"]} | {host: values}
         names = [name for name in variables if name.startswith("gpu_")]
-        return list(problems(host, hosts, names, values.get(PLAYBOOK_PROVIDER)))
+        return list(problems(host, hosts, names, values.get(PLAYBOOK_PROVIDER), will_test=_will_test(variables)))
+
+
+def _will_test(variables: Any) -> bool:
+    chosen = {"all", "smoke_test"} & set(variables["ansible_run_tags"])
+    return "__gpu_is_site" in variables and bool(chosen) and "smoke_test" not in variables["ansible_skip_tags"]

@@ -43,7 +43,12 @@ VARIABLES = (
 
 
 def problems(
-    host: str, hosts: Mapping[str, Mapping[str, Any]], names: list[str], default_provider: str | None
+    host: str,
+    hosts: Mapping[str, Mapping[str, Any]],
+    names: list[str],
+    default_provider: str | None,
+    *,
+    will_test: bool,
 ) -> Iterator[str]:
     values, options = hosts[host], connection_options(hosts[host], default_provider)
     if not _provider(options):
@@ -67,6 +72,9 @@ def problems(
         if (given := parsed(values.get(name), {})) != {}:
             yield from _option_problems(name, given, spec, parse)
     yield from _pool_problems(parsed(values.get("gpu_pools"), []))
+    smoke = parsed(values.get("gpu_smoke"), {})
+    if will_test and _provider(options) == "gdc" and not (dig(smoke, "image") or dig(smoke, "registry")):
+        yield f"GDC reaches no public registry. Copy {smoke_request.DEFAULT_IMAGE} to yours, and set gpu_smoke.image."
     # With several hosts, the name picks one cluster out of them.
     doomed = str(values.get("gpu_teardown_cluster") or "").strip()
     if doomed and doomed != values.get("gpu_cluster") and len(hosts) == 1:

@@ -1,6 +1,7 @@
 """Each way to install, into a new environment, and then the main job from an empty folder."""
 
 import json
+import re
 import subprocess
 import sys
 import tarfile
@@ -45,7 +46,8 @@ def test_an_install_runs_site_from_an_empty_folder(way, tarball, checkout, gke, 
     (empty := tmp_path / "empty").mkdir()
     command = ["ansible-playbook", "gpuready.k8s.site", "-vv", "-e", json.dumps(variables)]
     output = output_of(*command, cwd=empty, environment=environment)
-    assert "1 passed" in output and "DEPRECATION" not in output and list(empty.iterdir()) == []
+    assert re.search(r'^ +"own .* 1 passed"$', output, re.MULTILINE), "the table has a line for each pool"
+    assert "DEPRECATION" not in output and list(empty.iterdir()) == []
     assert all(str(tmp_path) in line for line in output.splitlines() if line.startswith("task path:"))
 
 

@@ -118,6 +118,18 @@ def test_nothing_is_bought_when_a_later_step_is_known_to_fail(gke, training, tmp
     assert run.code and words in run.text and "Traceback" not in run.text and gke.server.writes == []
 
 
+def test_no_gdc_pool_is_made_without_an_image_to_test_it_with(gdc, tmp_path):
+    variables = {
+        "gpu_cluster": "ml",
+        "gpu_gdc": gdc.server.options(),
+        "gpu_kubeconfig": gdc.lab.plane.kubeconfig,
+        "gpu_pools": [{"name": "whole", "gpu_type": "h100"}],
+    }
+    run = Playbook(tmp_path, "gpuready.k8s.gdc", variables=variables)
+    assert run.code and "set gpu_smoke.image" in run.text and gdc.server.writes == []
+    assert Playbook(tmp_path, "gpuready.k8s.gdc", "--tags=nodepools", variables=variables).succeeded().changed == 1
+
+
 def test_a_providers_playbook_makes_a_cluster_and_teardown_deletes_it_only_by_name(gke, training, tmp_path):
     gke.server.reset(gke.lab)
     gke.lab.reset()

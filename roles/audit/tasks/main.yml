@@ -6,5 +6,5 @@
 
 - name: Show the outcome, and fail if the cluster is unhealthy
   ansible.builtin.debug:
-    msg: "{{ __audit_result.msg }}"
+    msg: "{{ __audit_result.msg.splitlines() }}"
   failed_when: not __audit_result.healthy

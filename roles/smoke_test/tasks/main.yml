@@ -9,5 +9,5 @@
   always:
     - name: Show the result by pool
       ansible.builtin.debug:
-        msg: "{{ __smoke_test_result.table }}"
+        msg: "{{ __smoke_test_result.table.splitlines() }}"
       when: __smoke_test_result.table is defined
