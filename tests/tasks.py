@@ -61,7 +61,10 @@ class Task:
         self.process.kill()
         assert (self.folder / "stderr").read_text() == ""
         assert list(self.temporary.iterdir()) == [], "the task left files behind"
-        return Result(json.loads((self.folder / "stdout").read_text()))
+        result = Result(json.loads((self.folder / "stdout").read_text()))
+        # From ansible-core 2.22, this tells the controller what to mask, and is no part of the result.
+        result.pop("_ansible_new_secrets", None)
+        return result
 
 
 class Module:

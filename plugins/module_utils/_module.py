@@ -14,7 +14,7 @@ from ._errors import GpuReadyError, raise_errors
 from ._findings import Finding, errors, grouped, invalid
 from ._input import misread_numbers, tidied
 from ._run import Run
-from ._secrets import secrets_among, secrets_in
+from ._secrets import masked, secrets_among, secrets_in
 
 Job = Callable[[Json, Connection, Run], None]
 
@@ -30,6 +30,14 @@ class _Module(AnsibleModule):
             # As one text it is masked whole; a login plugin's arguments can hold anything.
             self.params["kubeconfig"] = json.dumps(self.params["kubeconfig"])
         self.no_log_values.update(secrets_among(self.params))
+
+    # From ansible-core 2.22, nothing reads no_log_values, and a registered result keeps even no_log options' values.
+    def _return_formatted(self, result: Json) -> None:
+        self.params = masked(self.params, self.no_log_values)
+        super()._return_formatted(masked(result, self.no_log_values))
+
+    def _log_invocation(self) -> None:
+        """The system log would get the secrets inside options."""
 
 
 def run_module(options: Mapping[str, Json], job: Job) -> None:
@@ -51,7 +59,7 @@ def run_module(options: Mapping[str, Json], job: Job) -> None:
 
     findings = grouped(run.findings)
     for finding in (*(finding for finding in findings if finding.severity == "warning"), *run.observed):
-        module.warn(str(finding))
+        module.warn(masked(str(finding), module.no_log_values))
     result = {
         **run.result,
         "changed": run.changed,

@@ -1,9 +1,9 @@
-"""Finding secrets in free-form input, so that Ansible masks them without masking everything around them."""
+"""Finding secrets in free-form input, and masking them without masking everything around them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ._documents import Json, dig
@@ -38,3 +38,15 @@ def secrets_in(value: Any, name: str = "") -> Iterator[str]:
     elif isinstance(value, str):
         found = [value] if _SECRET_NAME.search(name) else _URL_PASSWORD.findall(value)
         yield from (secret for secret in found if len(secret) >= _SHORTEST)
+
+
+def masked(value: Any, secrets: Collection[str]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: masked(inner, secrets) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [masked(inner, secrets) for inner in value]
+    if isinstance(value, str):
+        # The longest first, since one may hold another.
+        for secret in sorted(filter(None, secrets), key=len, reverse=True):
+            value = value.replace(secret, "********")
+    return value

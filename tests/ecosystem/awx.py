@@ -80,13 +80,15 @@ class Awx:
         survey = {question["variable"]: question.get("default", "") for question in template["questions"]}
         assert set(answers) <= set(survey) and all(isinstance(answer, str) for answer in answers.values())
         private, home = (Path(tempfile.mkdtemp(dir=self._folder)) for _each in range(2))
+        # The newest versions leave a module's options out of its events unless asked.
+        environment = user_environment(home) | self._injected | {"ANSIBLE_INJECT_INVOCATION": "true"}
         config = ansible_runner.RunnerConfig(
             str(private),
             project_dir=str(self._project),
             playbook=template["playbook"],
             inventory=hosts and self._file(json.dumps({"gpu_clusters": {"hosts": hosts}})),
             extravars=survey | answers,
-            envvars=user_environment(home) | self._injected,
+            envvars=environment,
             cmdline="--diff",
             verbosity=3,
             quiet=True,
@@ -96,7 +98,7 @@ class Awx:
         # Outside a container, ansible-runner would pass on the credentials of whoever runs the tests.
         own = ("ANSIBLE_", "AWX_", "RUNNER_", "PYTHONPATH")
         config.env = {name: value for name, value in config.env.items() if name.startswith(own)}
-        config.env |= user_environment(home) | self._injected
+        config.env |= environment
         runner = ansible_runner.Runner(config)
         runner.run()
 

@@ -99,7 +99,7 @@ def test_a_mistake_in_one_hosts_variables_does_not_fail_the_host_of_the_current_
 
 
 def test_a_providers_playbook_is_imported_and_one_bad_cluster_stops_no_other(gke, tmp_path):
-    pool = {"name": "l4", "gpu_type": "l4", "native": {"config": {"metadata": {"join-token": SECRET}}}}
+    pool = {"name": "l4", "gpu_type": "l4"}
     hosts = {
         "good": {"gpu_cluster": "ml", "gpu_gke": gke.server.options(), "gpu_pools": [pool]},
         "bad": {"gpu_cluster": "{{ never_defined }}", "gpu_gke": gke.server.options()},
@@ -113,11 +113,25 @@ def test_a_providers_playbook_is_imported_and_one_bad_cluster_stops_no_other(gke
         tmp_path,
         {"import_playbook": "gpuready.k8s.gke"},
         afterwards,
-        arguments=["-v"],
         hosts=hosts,
         variables={"gpu_report_dir": str(tmp_path)},
     )
-    assert done.code and "1 passed" in done.text and "never_defined" in done.text and SECRET not in done.output
+    assert done.code and "1 passed" in done.text and "never_defined" in done.text
     assert "on to good" in done.text and "on to bad" not in done.text
     clusters = json.loads((tmp_path / "gpu-report.json").read_text())["clusters"]
     assert {cluster["name"]: cluster["proven"] for cluster in clusters} == {"good": True, "bad": False}
+
+
+def test_secrets_inside_options_stay_out_of_the_output(gke, tmp_path):
+    token = gke.lab.plane.tokens[0]
+    variables = {
+        "gpu_cluster": "ml",
+        "gpu_gke": gke.server.options(service_account_contents=gke.server.key),
+        "gpu_kubeconfig": gke.lab.plane.config({"token": token}),
+        "gpu_pools": [{"name": "l4", "gpu_type": "l4", "native": {"config": {"metadata": {"join-token": SECRET}}}}],
+    }
+    arguments = ("gpuready.k8s.gke", "--check", "--diff", "-vvv")
+    done = Playbook(tmp_path, *arguments, variables=variables, environment={"ANSIBLE_INJECT_INVOCATION": "true"})
+    assert "join-token" in done.succeeded().output and "kubeconfig" in done.output
+    secrets = (SECRET, token, gke.server.key["private_key"].splitlines()[1])
+    assert [secret for secret in secrets if secret in done.output] == []
