@@ -40,6 +40,13 @@ _MIG_B300 = {"1g.34gb": 7, "1g.67gb": 4, "2g.67gb": 3, "3g.135gb": 2, "4g.135gb"
 _MIG_H200 = {"1g.18gb": 7, "1g.35gb": 4, "2g.35gb": 3, "3g.71gb": 2, "4g.71gb": 1, "7g.141gb": 1}
 _MIG_B200 = {"1g.23gb": 7, "1g.45gb": 4, "2g.45gb": 3, "3g.90gb": 2, "4g.90gb": 1, "7g.180gb": 1}
 _MIG_GB200 = {"1g.23gb": 7, "1g.47gb": 4, "2g.47gb": 3, "3g.93gb": 2, "4g.93gb": 1, "7g.186gb": 1}
+# What these cards can do beyond the profiles that clouds offer.
+_MORE_MIG = {
+    "a100": {"1g.10gb": 4, "4g.20gb": 1},
+    "a100-80gb": {"1g.20gb": 4, "4g.40gb": 1},
+    "h100": {"4g.40gb": 1},
+    "h100-mega": {"4g.40gb": 1},
+}
 
 MODELS = {
     model.name: model
@@ -88,7 +95,12 @@ def model_of_product(product: str) -> GpuModel | None:
     return max(fitting, key=lambda model: len(model.name), default=None)
 
 
+def mig_profiles(model: GpuModel) -> dict[str, int]:
+    """All that the card can do, with the slices of each."""
+    return dict(sorted({**model.mig_slices, **_MORE_MIG.get(model.name, {})}.items()))
+
+
 def mig_slices(gpu_type: str, profile: str) -> int | None:
     """Slices per GPU. A suffix such as `+gfx` or `+me` selects engines, and can change the count."""
     model = MODELS.get(gpu_type)
-    return model.mig_slices.get(profile) if model else None
+    return mig_profiles(model).get(profile) if model else None

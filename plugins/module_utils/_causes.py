@@ -215,7 +215,12 @@ _BY_STAGE: dict[str, dict[str, tuple[str, str]]] = {
         ),
         "driver_upgrade_stuck": (
             "The driver upgrade does not advance",
-            "Nodes go one at a time: free the one that is furthest along of its GPU pods, or reboot it.",
+            "Run gpu_driver_install again, or free the node that is furthest along of its GPU pods.",
+        ),
+        "eviction_blocked": ("GPU pods cannot be evicted", "Stop those pods, or relax their disruption budget."),
+        "driver_upgrade_stopped": (
+            "The driver upgrade was stopped",
+            "Remove the cause and run again to resume, or name the old driver_version to roll back.",
         ),
         "driver_upgrade_failed": (
             "The driver upgrade failed",

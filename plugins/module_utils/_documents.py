@@ -37,6 +37,17 @@ def merged(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> Json:
     return result
 
 
+def without(document: Mapping[str, Any], *paths: KeyPath) -> Json:
+    """A copy that lacks these paths, and the dicts that held nothing else."""
+    result: Json = {}
+    for key, value in document.items():
+        below = [path[1:] for path in paths if path[0] == key]
+        kept = without(value, *filter(None, below)) if isinstance(value, Mapping) else value
+        if () not in below and not (value and kept == {}):
+            result[key] = kept
+    return result
+
+
 def without_nulls(document: Mapping[str, Any]) -> Json:
     return {key: value for key, value in document.items() if value is not None}
 

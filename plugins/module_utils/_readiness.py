@@ -9,15 +9,14 @@ from dataclasses import dataclass, field
 
 from ._diagnosis.engine import Verdict, offers_its_gpus
 from ._diagnosis.examiner import Examiner, warnings_in
-from ._diagnosis.facts import OPERATOR_DRIVER
 from ._diagnosis.symptoms import newest_by_object, stack_by_node
 from ._documents import Json
 from ._errors import GpuReadyError
 from ._findings import Finding
 from ._kube.client import Kube, path, selector_text
 from ._kube.labels import selects
-from ._kube.nodes import OPERATOR_OPT_OUT, OPERATOR_PRESENT, Node
-from ._kube.pods import component, containers, is_ready
+from ._kube.nodes import OPERATOR_OPT_OUT, OPERATOR_PRESENT, Node, watched_nodes
+from ._kube.pods import component, is_ready
 from ._kube.watch import Query, Watches
 from ._providers.model import Pool, pool_of
 from ._run import Run
@@ -30,8 +29,8 @@ _REPLACEMENT_SECONDS = 180
 @dataclass(frozen=True)
 class OperatorGoal:
     namespace: str
-    driver_version: str | None  # None: no particular one
-    should_discover: Callable[[Node], bool]
+    is_current: Callable[[Node, Sequence[Json]], bool]  # given the node's pods
+    discoverable: Collection[str] = ()  # nodes
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ def missing_nodes(pools: Iterable[Pool], nodes: Sequence[Node], selector: Mappin
 
 class Readiness:
     def __init__(self, kube: Kube, watches: Watches, goal: Goal) -> None:
-        self._watches, self._goal, self._examiner = watches, goal, Examiner(kube)
+        self._kube, self._watches, self._goal, self._examiner = kube, watches, goal, Examiner(kube)
         self._started = time.monotonic()
         self._first_seen: dict[tuple[str, tuple[str, ...]], float] = {}
         self.nodes: list[Node] = []
@@ -99,9 +98,9 @@ class Readiness:
 
     def _outstanding(self) -> list[Verdict]:
         goal, operator = self._goal, self._goal.operator
-        everyone = list(map(Node, self._watches.items(Query(path("nodes"), selector_text(goal.selector)))))
+        everyone = watched_nodes(self._kube, self._watches, goal.selector)
         self.nodes = [n for n in everyone if is_gpu_node(n, goal.pools) and goal.wanted(n) and not n.leaving]
-        unseen = [n for n in everyone if operator and n.ready and not n.discovered and operator.should_discover(n)]
+        unseen = [n for n in everyone if operator and n.ready and not n.discovered and n.name in operator.discoverable]
         daemonsets = list(filter(component, self._watches.items(Query(path("daemonsets")))))
         pods = self._stack_pods(daemonsets)
         on_node = stack_by_node(pods, everyone)
@@ -150,6 +149,4 @@ class Readiness:
         operator = self._goal.operator
         if not operator or OPERATOR_PRESENT not in node.labels or node.labels.get(OPERATOR_OPT_OUT) == "false":
             return True
-        images = [c["image"] for pod in pods for c in containers(pod) if c["name"] == OPERATOR_DRIVER]
-        current = not operator.driver_version or all(operator.driver_version in image for image in images)
-        return current and any(component(pod) == "validator" and is_ready(pod) for pod in pods)
+        return operator.is_current(node, pods) and any(component(pod) == "validator" and is_ready(pod) for pod in pods)

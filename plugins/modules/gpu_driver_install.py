@@ -10,6 +10,7 @@ short_description: Install the NVIDIA driver and wait until every node offers it
 description:
   - Gives each GPU node a driver and a device plugin from exactly one owner.
   - An installed GPU Operator is adopted, whatever its release is called. Its chart and driver change only when asked.
+  - A change to the operator's driver goes to a canary node first and then in batches, with a CUDA test on each node.
   - The wait ends at once on an error that cannot heal, with the node, the stage and the evidence.
 extends_documentation_fragment: [gpuready.k8s._common]
 requirements: [helm 3.13 or later to change the GPU Operator]
@@ -38,12 +39,81 @@ options:
       - Whether the node image has a driver, so that the operator must not bring one. Used at the first install.
       - If omitted, it is told from the OS. On AKS it must be given.
     type: bool
+  sharing:
+    description: Lets several containers use each GPU of the operator's nodes. A pool's own C(sharing) comes first.
+    type: dict
+    suboptions:
+      strategy:
+        description: V(none) ends sharing.
+        type: str
+        choices: [time-sharing, mps, none]
+        required: true
+      clients:
+        description: Containers for each GPU or MIG slice. If omitted, as many as now, or 2.
+        type: int
+  mig:
+    description: A MIG profile such as V(1g.10gb), or V(none), for the operator's nodes. A pool's own comes first.
+    type: str
   chart_ref:
     description: A Helm repository's URL, an C(oci://) reference, or a local chart. If omitted, NVIDIA's repository.
     type: str
   chart_version:
     description: If omitted, the installed version; for a first install, the newest that runs the cluster's GPUs.
     type: str
+  allow_version_skip:
+    description: Consent to a chart version that is more than one release line away, which NVIDIA does not support.
+    type: bool
+    default: false
+  registry:
+    description:
+      - Pull every public image from this registry, as V(harbor.example.com/gpu), under its path without the host.
+      - If omitted, the one that was given before stays.
+    type: str
+  image_pull_secrets:
+    description: The names of pull secrets in the operator's namespace, and for GKE's installers in C(kube-system).
+    type: list
+    elements: str
+  package_sources:
+    description: The text of an apt or yum sources file, for the mirror from which the operator gets kernel headers.
+    type: str
+  http_proxy:
+    description: The URL of the proxy through which the nodes download the driver and its packages.
+    type: str
+  no_proxy:
+    description: The hosts that they reach without it.
+    type: list
+    elements: str
+  batch_size:
+    description:
+      - The nodes that a driver upgrade takes at a time after the canary, as a number or a percentage.
+      - If omitted, the release's C(maxUnavailable), 25%, or its C(maxParallelUpgrades) if that was set and is less.
+    type: str
+  smoke_test:
+    description: The test on each node of a driver upgrade, as for M(gpuready.k8s.gpu_smoke_test).
+    type: dict
+    suboptions:
+      image:
+        description: The default follows O(registry).
+        type: str
+        default: nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04
+      command:
+        description: Replaces the image's entry point.
+        type: raw
+      run_as_user:
+        description: The user id of the test.
+        type: int
+        default: 65534
+      expect:
+        description: A regular expression that the output must hold.
+        type: str
+        default: Test PASSED
+      namespace:
+        description: If omitted, the operator's, with the operator's pull secrets.
+        type: str
+      image_pull_secrets:
+        description: The names of pull secrets there.
+        type: list
+        elements: str
   values:
     description:
       - Chart values, merged over the release's. Null removes a value. Tolerations are only ever added.
@@ -68,7 +138,7 @@ options:
     type: list
     elements: raw
   allow_disruption:
-    description: Consent to a change or removal that restarts the driver under running GPU pods.
+    description: Consent to a change or removal that evicts running GPU pods, or restarts the driver under them.
     type: bool
     default: false
   wait:
@@ -76,7 +146,7 @@ options:
     type: bool
     default: true
   wait_timeout:
-    description: Seconds to wait.
+    description: Seconds to wait; in a driver upgrade, for each batch.
     type: int
     default: 1800
 """
@@ -103,6 +173,17 @@ nodes:
   returned: when O(state=present)
   type: list
   elements: dict
+upgrade:
+  description:
+    - The C(driver_version), and the C(nodes) with the pods that the upgrade C(evicts) or is C(blocked_by) on each.
+    - C(batches) holds the status of each node's test, batch by batch.
+  returned: when the operator's driver pods change, also in check mode and on refusal
+  type: dict
+images:
+  description: Each image that the nodes will pull, by its public name as C(source), and as the C(target) to copy it to.
+  returned: in check mode
+  type: list
+  elements: dict
 findings:
   description: Every problem found, as C(cause), C(severity), C(stage), C(nodes), C(evidence) and C(fix).
   returned: always
@@ -112,15 +193,26 @@ findings:
 
 from ..module_utils._documents import Json
 from ..module_utils._drivers.install import manage_drivers
+from ..module_utils._kube.layout import LAYOUT_OPTIONS
 from ..module_utils._module import run_module
+from ..module_utils._smoke.request import PROGRAM_OPTIONS
 
 OPTIONS: dict[str, Json] = {
     "method": {"type": "str", "choices": ["auto", "managed", "daemonset", "operator"], "default": "auto"},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "driver_version": {"type": "str"},
     "host_driver": {"type": "bool"},
+    **LAYOUT_OPTIONS,
     "chart_ref": {"type": "str"},
     "chart_version": {"type": "str"},
+    "allow_version_skip": {"type": "bool", "default": False},
+    "registry": {"type": "str"},
+    "image_pull_secrets": {"type": "list", "elements": "str", "no_log": False},
+    "package_sources": {"type": "str", "no_log": True},
+    "http_proxy": {"type": "str", "no_log": True},
+    "no_proxy": {"type": "list", "elements": "str"},
+    "batch_size": {"type": "str"},
+    "smoke_test": {"type": "dict", "options": PROGRAM_OPTIONS},
     "values": {"type": "dict"},
     "namespace": {"type": "str"},
     "node_selector": {"type": "dict"},

@@ -71,7 +71,9 @@ options:
     description: V(default), V(latest), or a version where the driver's owner allows one.
     type: str
   sharing:
-    description: Lets several containers use each GPU.
+    description:
+      - Lets several containers use each GPU.
+      - Under the GPU Operator, this and O(mig) are node labels, which M(gpuready.k8s.gpu_driver_install) then serves.
     type: dict
     suboptions:
       strategy:
@@ -287,6 +289,7 @@ findings:
 """
 
 from ..module_utils._documents import Json
+from ..module_utils._kube.layout import LAYOUT_OPTIONS
 from ..module_utils._module import run_module
 from ..module_utils._pools.lifecycle import manage_pool
 from ..module_utils._providers.registry import POOL_OPTIONS
@@ -311,14 +314,7 @@ OPTIONS: dict[str, Json] = {
     "os": {"type": "str", "choices": ["cos", "ubuntu"]},
     "driver": {"type": "str", "choices": ["managed", "daemonset", "operator"]},
     "driver_version": {"type": "str"},
-    "sharing": {
-        "type": "dict",
-        "options": {
-            "strategy": {"type": "str", "choices": ["time-sharing", "mps", "none"], "required": True},
-            "clients": {"type": "int"},
-        },
-    },
-    "mig": {"type": "str"},
+    **LAYOUT_OPTIONS,
     "spot": {"type": "bool"},
     "disk_size_gb": {"type": "int"},
     "disk_type": {"type": "str"},

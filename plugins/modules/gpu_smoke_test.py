@@ -24,6 +24,9 @@ options:
     description: The test's image. The default needs driver 525 or later.
     type: str
     default: nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04
+  registry:
+    description: Pull the default image from this registry, where it has the same path without C(nvcr.io).
+    type: str
   image_pull_secrets:
     description: The names of pull secrets in O(namespace).
     type: list
@@ -40,7 +43,7 @@ options:
     type: str
     default: Test PASSED
   resource_name:
-    description: The resource to ask for. If omitted, it is taken from each node, be it whole, shared or MIG.
+    description: The resource to ask for. If omitted, it is taken from each node, be it whole, shared, MIG or DRA.
     type: str
   test_gpus:
     description: One GPU on each node, or a container on each of its free GPUs or MIG slices, up to 64.
@@ -121,28 +124,9 @@ findings:
   elements: dict
 """
 
-from ..module_utils._documents import Json
 from ..module_utils._module import run_module
-from ..module_utils._smoke.request import DEFAULT_IMAGE
+from ..module_utils._smoke.request import OPTIONS as OPTIONS
 from ..module_utils._smoke.smoke import smoke_test
-
-OPTIONS: dict[str, Json] = {
-    "namespace": {"type": "str"},
-    "node_selector": {"type": "dict"},
-    "image": {"type": "str", "default": DEFAULT_IMAGE},
-    "image_pull_secrets": {"type": "list", "elements": "str", "no_log": False},
-    "command": {"type": "raw"},
-    "run_as_user": {"type": "int", "default": 65534},
-    "expect": {"type": "str", "default": "Test PASSED"},
-    "resource_name": {"type": "str"},
-    "test_gpus": {"type": "str", "choices": ["1", "all"], "default": "1"},
-    "expected_nodes": {"type": "int"},
-    "scale_from_zero": {"type": "raw", "default": False},
-    "allow_untested": {"type": "list", "elements": "str", "choices": ["busy", "cordoned", "asleep"], "default": []},
-    "max_parallel": {"type": "int", "default": 250},
-    "pools": {"type": "list", "elements": "dict"},
-    "wait_timeout": {"type": "int", "default": 900},
-}
 
 
 def main() -> None:

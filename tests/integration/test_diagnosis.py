@@ -100,7 +100,7 @@ def test_each_node_under_the_operator_gets_its_first_broken_stage(lab, kube, inf
     assert set(found) == set(expected)
     assert "6.8.0-1021" in found["kernel_headers_missing"]["evidence"]
     assert found["component_failing"]["stage"] == "toolkit" and "unheard of" in found["component_failing"]["evidence"]
-    shows(info, {"driver_upgrade_stuck": (["driver-upgrade-blocked"], "one at a time")}, stuck_after=0)
+    shows(info, {"driver_upgrade_stuck": (["driver-upgrade-blocked"], "furthest along")}, stuck_after=0)
 
 
 def test_a_missing_host_driver_is_blamed_rather_than_the_missing_runtime(lab, kube, info):

@@ -55,7 +55,7 @@ def test_the_stand_in_operator_matches_the_real_one(lab, kube):
 
     real = {item["name"]: item for item in OBSERVED["running"]["daemonSets"]}
     operands = [item for item in lab.api.list("daemonsets") if "ownerReferences" in item["metadata"]]
-    assert len(operands) == 5
+    assert len(operands) == 6
     for daemonset in operands:
         ours, theirs = shape(daemonset), real[daemonset["metadata"]["name"]]
         assert ours == {key: list(theirs[key]) if key.endswith("ontainers") else theirs[key] for key in ours}

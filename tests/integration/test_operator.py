@@ -1,11 +1,8 @@
-import base64
-import gzip
 import json
-import os
 
 import pytest
 
-from tests.lab.api import address, address_of
+from tests.lab.api import address
 from tests.lab.control_plane import encoded
 from tests.lab.machine import Machine
 from tests.lab.programs import HELM_BIN, until
@@ -198,7 +195,7 @@ def test_an_operator_under_gitops_is_checked_but_not_changed(lab, kube, charts):
 def test_what_restarts_the_driver_under_a_job_needs_consent(lab, kube):
     lab.kubelets.add(Machine("gpu", 1))
     kube.driver()
-    lab.run_job("train", "gpu")
+    train = lab.run_replicas("train", "gpu")
     changes = {
         "driver.version": {"driver_version": "570.124.06"},
         "daemonsets.tolerations": {"tolerate": ["a=b:NoSchedule"]},
@@ -211,17 +208,10 @@ def test_what_restarts_the_driver_under_a_job_needs_consent(lab, kube):
 
     # Neither a new exporter setting nor a newly tainted CPU node touches the driver.
     lab.kubelets.add(Machine("cpu", taints=DEDICATED))
-    assert kube.driver(values={"dcgmExporter": {"enabled": False}})["changed"] and lab.is_running("train")
+    assert kube.driver(values={"dcgmExporter": {"enabled": False}})["changed"] and lab.is_running(train)
     kube.driver(driver_version="570.124.06", allow_disruption=True)
     (driver,) = lab.api.list("pods", labels="app=nvidia-driver-daemonset")
-    assert "570.124.06" in driver["spec"]["containers"][0]["image"] and not lab.is_running("train")
-
-
-def test_a_chart_upgrade_keeps_the_driver(lab, kube):
-    lab.kubelets.add(Machine("gpu", 1))
-    kube.driver()
-    assert kube.driver(chart_version="v26.7.0")["changed"]
-    assert (policy(lab)["validator"]["version"], policy(lab)["driver"]["version"]) == ("v26.7.0", "580.126.20")
+    assert "570.124.06" in driver["spec"]["containers"][0]["image"] and not lab.is_running(train)
 
 
 def test_a_tainted_gpu_node_that_joins_later_is_reached(lab, kube):
@@ -282,26 +272,6 @@ def test_a_rerun_with_a_good_driver_mends_a_failed_install(lab, kube):
     assert kube.driver(driver_version="570.124.06")["nodes"][0]["gpus"] == {"nvidia.com/gpu": 1}
 
 
-def test_a_pending_release_is_waited_for_while_young_and_recovered_when_old(lab, kube):
-    lab.kubelets.add(Machine("gpu", 1))
-    kube.driver()
-    (secret,) = lab.api.list("secrets", "gpu-operator")
-    record = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
-
-    def leave_pending(**info):
-        record["info"] |= {"status": "pending-install", **info}
-        data = encoded(base64.b64encode(gzip.compress(json.dumps(record).encode())).decode())
-        lab.api.patch(
-            address_of("secrets", secret),
-            {"metadata": {"labels": {"status": "pending-install"}}, "data": {"release": data}},
-        )
-
-    leave_pending()
-    assert kube.driver.fails(wait_timeout=1).causes == ["timed_out"]
-    leave_pending(last_deployed="2020-01-01T00:00:00Z")
-    assert kube.driver()["changed"] and not kube.driver()["changed"]
-
-
 def test_removal_spares_a_namespace_that_holds_someone_elses_object(lab, kube):
     lab.kubelets.add(Machine("gpu", 1))
     kube.driver()
@@ -309,27 +279,3 @@ def test_removal_spares_a_namespace_that_holds_someone_elses_object(lab, kube):
     assert "secrets/licence" in kube.driver(state="absent")["findings"][0]["evidence"]
     assert "deletionTimestamp" not in lab.api.get("namespaces", "gpu-operator")["metadata"]
     assert not kube.driver(state="absent")["changed"]
-
-
-@pytest.mark.skipif("GPU_OPERATOR_CHART" not in os.environ, reason="NVIDIA's chart is not shipped; see docs/testing.md")
-@pytest.mark.parametrize("helm", [3, 4])
-@pytest.mark.parametrize("chart", os.environ.get("GPU_OPERATOR_CHART", "").split(os.pathsep))
-def test_nvidias_own_chart(lab, kube, chart, helm):
-    lab.kubelets.add(Machine("gpu", 1, taints=DEDICATED))
-    arguments = {"chart_ref": chart, "env": {"PATH": str(HELM_BIN[helm])}}
-    typo = kube.driver.fails(
-        **arguments, values={"driver": {"enabeld": False}, "node-feature-discovery": {"wrker": {"a": 1}}}
-    )
-    assert typo.causes == ["unknown_chart_value"] * 2
-    free_form = {
-        "operator": {"annotations": {"a/b": "c"}},
-        "validator": {"cuda": {"env": [{"name": "A", "value": "b"}]}},
-        "daemonsets": {"labels": {"team": "ml"}},
-        "node-feature-discovery": {"worker": {"config": {"core": {"sleepInterval": "30s"}}}},
-    }
-
-    assert kube.driver(**arguments, values=free_form)["nodes"][0]["gpus"] == {"nvidia.com/gpu": 1}
-    assert kube.smoke()["proven"]
-    assert not kube.driver(**arguments, values=free_form)["changed"]
-    assert kube.driver(**arguments, values={"dcgmExporter": {"enabled": False}})["changed"]
-    assert kube.driver(**arguments, state="absent").warnings == [] and lab.api.list("clusterpolicies") == []

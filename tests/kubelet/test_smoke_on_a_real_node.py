@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.gpu_operator import is_ready
+from tests.lab.pods import is_ready
 from tests.lab.programs import until
 from tests.lab.real_node import NODE, add_image
 from tests.tasks import Module

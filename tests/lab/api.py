@@ -11,6 +11,14 @@ GROUPS = {
     "daemonsets": "apis/apps/v1",
     "deployments": "apis/apps/v1",
     "clusterpolicies": "apis/nvidia.com/v1",
+    "controllerrevisions": "apis/apps/v1",
+    "replicasets": "apis/apps/v1",
+    "validatingwebhookconfigurations": "apis/admissionregistration.k8s.io/v1",
+    "leases": "apis/coordination.k8s.io/v1",
+    "poddisruptionbudgets": "apis/policy/v1",
+    **dict.fromkeys(
+        ("deviceclasses", "resourceslices", "resourceclaims", "resourceclaimtemplates"), "apis/resource.k8s.io/v1"
+    ),
     "clusters": "apis/cluster.gdc.goog/v1",
     "runtimeclasses": "apis/node.k8s.io/v1",
     "priorityclasses": "apis/scheduling.k8s.io/v1",

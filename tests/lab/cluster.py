@@ -1,16 +1,20 @@
 """A lab cluster: a real control plane with simulated machines and the operator's stand-in."""
 
+import json
 import os
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from .control_plane import ControlPlane
-from .gpu_operator import Operator, is_ready
+from .api import address
+from .control_plane import ControlPlane, encoded
+from .gpu_operator import Operator
 from .kubelets import Kubelets
+from .pods import is_ready
 from .programs import BIN, ROOT, program, until
+from .web import serving
 
 
 def clean_environment(home):
@@ -65,6 +69,73 @@ class LabCluster(ExitStack):
         # Admission learns of a new priority class a moment late.
         until(lambda: self.api.call("POST", "/api/v1/namespaces/default/pods", job, tolerate=[403]), "admission")
         until(lambda: self.is_running(name), f"job {name}")
+
+    def run_replicas(self, name, node, **spec):
+        """A user's GPU pod that a controller replaces. Returns its name."""
+        container = {"name": "train", "image": "lab/job", "resources": {"limits": {"nvidia.com/gpu": 1}}}
+        pod = {"nodeSelector": {"kubernetes.io/hostname": node}, "containers": [container], **spec}
+        template = {"metadata": {"labels": {"job": name}}, "spec": pod}
+        replicas = {"selector": {"matchLabels": {"job": name}}, "template": template}
+        self.api.create("replicasets", {"metadata": {"name": name, "namespace": "default"}, "spec": replicas})
+        running = until(lambda: list(filter(is_ready, self.api.list("pods", "default", f"job={name}"))), f"job {name}")
+        return running[0]["metadata"]["name"]
+
+    def protect(self, job):
+        """A disruption budget that lets none of the job's pods go."""
+        spec = {"maxUnavailable": 0, "selector": {"matchLabels": {"job": job}}}
+        return self.api.create(
+            "poddisruptionbudgets", {"metadata": {"name": job, "namespace": "default"}, "spec": spec}
+        )
+
+    @contextmanager
+    def stalling(self, kind):
+        """Holds up every creation of this kind in the group `apps`, then refuses it. Yields an event for the first."""
+        stalled, ended = threading.Event(), threading.Event()
+
+        def review(_method, _path, _headers, body):
+            asked = json.loads(body)
+            if not asked["request"]["dryRun"]:
+                stalled.set()
+                ended.wait()
+            return 200, {**asked, "response": {"uid": asked["request"]["uid"], "allowed": False}}
+
+        def is_refused():
+            return self.api.call("POST", probe, example, tolerate=[400]) is None
+
+        pod = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "a", "image": "b"}]}}
+        example = {"metadata": {"name": "a"}, "spec": {"selector": {"matchLabels": {"a": "b"}}, "template": pod}}
+        probe = f"{address(kind, namespace='default')}?dryRun=All"
+        with serving(review, self.plane.serving_pem) as port:
+            webhook = {
+                "name": "stall.lab.invalid",
+                "clientConfig": {
+                    "url": f"https://localhost:{port}",
+                    "caBundle": encoded(self.plane.authority.certificate),
+                },
+                "rules": [
+                    {"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": [kind], "operations": ["CREATE"]}
+                ],
+                "admissionReviewVersions": ["v1"],
+                "sideEffects": "None",
+            }
+            hook = self.api.create(
+                "validatingwebhookconfigurations", {"metadata": {"name": "stall"}, "webhooks": [webhook]}
+            )
+            until(is_refused, "the webhook")
+            try:
+                yield stalled
+            finally:
+                ended.set()
+                self.api.delete("validatingwebhookconfigurations", hook)
+                until(lambda: not is_refused(), "the webhook to go")
+
+    @contextmanager
+    def recording_pods(self):
+        """Yields a list that gets every pod that changes, however short its life."""
+        seen, ended = [], threading.Event()
+        self.api.mirror("pods", seen.append, ended)
+        yield seen
+        ended.set()
 
     def is_running(self, name):
         pod = self.api.get("pods", name, "default")

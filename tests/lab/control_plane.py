@@ -15,7 +15,7 @@ from .web import serving
 # The node lifecycle controller stays off: simulated nodes send no heartbeats.
 CONTROLLERS = (
     "clusterrole-aggregation,daemonset,deployment,garbagecollector,job,namespace,replicaset,resourcequota,"
-    "serviceaccount,taint-eviction-controller"
+    "serviceaccount,taint-eviction-controller,disruption,resourceclaim-controller"
 )
 CRITICAL = ["system-node-critical", "system-cluster-critical"]
 # As GKE does: system-critical pods only where a quota allows them.

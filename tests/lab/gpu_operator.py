@@ -1,6 +1,8 @@
 """Stands in for the GPU Operator's controller. `test_lab.py` holds it to what the real one was seen to do."""
 
 from .api import address_of
+from .pods import is_ready
+from .upgrade_controller import UpgradeController
 
 DEPLOY = "nvidia.com/gpu.deploy."
 DEPLOY_LABELS = (
@@ -27,12 +29,10 @@ OPERANDS = {
     "nvidia-operator-validator": ("validator", "operator-validator", VALIDATIONS, "nvidia-operator-validator"),
     "nvidia-device-plugin-daemonset": ("devicePlugin", "device-plugin", VALIDATIONS[1:2], "nvidia-device-plugin"),
     "gpu-feature-discovery": ("gfd", "gpu-feature-discovery", VALIDATIONS[1:2], "gpu-feature-discovery"),
+    "nvidia-mig-manager": ("migManager", "mig-manager", VALIDATIONS[1:2], "nvidia-mig-manager"),
 }
+IMAGE = "{repository}/{image}:{version}"
 OS_TAGS = {"ubuntu": "ubuntu24.04", "cos": "cos121", "amzn": "amzn2023"}
-
-
-def is_ready(pod):
-    return any(entry["type"] == "Ready" and entry["status"] == "True" for entry in pod["status"].get("conditions", []))
 
 
 class Operator:
@@ -42,7 +42,7 @@ class Operator:
             self._api.mirror(kind, lambda _item: kubelets.touch(), kubelets.stopped)
             for kind in ("clusterpolicies", "daemonsets")
         )
-        self._applied = {}
+        self._applied, self._upgrades = {}, UpgradeController(kubelets)
         kubelets.control(self.reconcile)
 
     def reconcile(self):
@@ -87,7 +87,7 @@ class Operator:
             elif name in owned:
                 self._api.delete("daemonsets", owned[name])
         if driver := owned.get("nvidia-driver-daemonset"):
-            self._upgrade(driver, pods)
+            self._upgrades.reconcile(policy, driver, nodes, pods)
         self._report(policy, namespace, nodes, gpu_nodes, owned.values())
 
     def _once(self, policy, kind, item):
@@ -101,22 +101,12 @@ class Operator:
         opted_out = labels.get(f"{DEPLOY}operands") == "false"
         wanted = {DEPLOY + name: None if opted_out else labels.get(DEPLOY + name, "true") for name in DEPLOY_LABELS}
         wanted["nvidia.com/gpu.present"] = "true"
+        if labels.get("nvidia.com/mig.capable") == "true" and not opted_out:
+            wanted[f"{DEPLOY}mig-manager"] = "true"
+            wanted |= {} if "nvidia.com/mig.config" in labels else {"nvidia.com/mig.config": "all-disabled"}
         if any(labels.get(key) != value for key, value in wanted.items()):
-            self._api.patch(address_of("nodes", node), {"metadata": {"labels": wanted}})
-
-    def _upgrade(self, daemonset, pods):
-        """Any change to the driver's pod evicts the node's GPU pods and restarts its driver."""
-        generation = int(daemonset["metadata"]["annotations"]["deprecated.daemonset.template.generation"])
-        for pod in pods:
-            labels = pod["metadata"].get("labels", {})
-            if labels.get("app") == "nvidia-driver-daemonset" and int(labels["pod-template-generation"]) < generation:
-                for neighbour in pods:
-                    limits = [each["resources"].get("limits", {}) for each in neighbour["spec"]["containers"]]
-                    if neighbour["spec"].get("nodeName") == pod["spec"].get("nodeName") and any(
-                        "nvidia.com/gpu" in each for each in limits
-                    ):
-                        self._api.delete("pods", neighbour)
-                self._api.delete("pods", pod)
+            version = node["metadata"]["resourceVersion"]
+            self._api.patch(address_of("nodes", node), {"metadata": {"labels": wanted, "resourceVersion": version}})
 
     def _report(self, policy, namespace, nodes, gpu_nodes, daemonsets):
         discovered = any(key.startswith("feature.node.") for node in nodes for key in node["metadata"]["labels"])
@@ -148,9 +138,11 @@ def operand(name, policy, namespace, system):
     spec = policy["spec"]
 
     def image(part):
-        return "{repository}/{image}:{version}".format(**spec[part]) + (f"-{system}" if part == "driver" else "")
+        return IMAGE.format(**spec[part]) + (f"-{system}" if part == "driver" else "")
 
     def validation(container):
+        if container == "k8s-driver-manager":
+            return {"name": container, "image": IMAGE.format(**spec["driver"]["manager"])}
         own = spec["validator"].get(container.removesuffix("-validation"), {}).get("env", [])
         return {
             "name": container,
@@ -161,6 +153,7 @@ def operand(name, policy, namespace, system):
     pod = {
         "nodeSelector": {DEPLOY + label: "true"},
         "tolerations": spec["daemonsets"].get("tolerations", []),
+        "imagePullSecrets": [{"name": secret} for secret in spec[section].get("imagePullSecrets") or []],
         "priorityClassName": spec["daemonsets"]["priorityClassName"],
         "initContainers": [validation(container) for container in init_names],
         "containers": [
@@ -173,6 +166,15 @@ def operand(name, policy, namespace, system):
         ],
         **({} if section in ("driver", "toolkit") else {"runtimeClassName": "nvidia"}),
     }
+    config = spec["devicePlugin" if section == "gfd" else section].get("config") or {}
+    if config.get("name"):
+        pod["volumes"] = [{"name": "config", "configMap": {"name": config["name"]}}]
+    if config.get("name") and section != "migManager":
+        manager = {"image": image("devicePlugin"), "env": [{"name": "DEFAULT_CONFIG", "value": config.get("default")}]}
+        pod["initContainers"].append({"name": "config-manager-init", **manager})
+        pod["containers"].append({"name": "config-manager", **manager})
+    if section in ("devicePlugin", "gfd"):
+        pod["containers"][0]["env"] = [{"name": "MIG_STRATEGY", "value": spec["mig"]["strategy"]}]
     owner = {
         "apiVersion": "nvidia.com/v1",
         "kind": "ClusterPolicy",

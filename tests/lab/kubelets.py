@@ -11,6 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 from . import software
 from .api import ApiFailure, address, address_of
 from .machine import now
+from .pods import holds_gpus
 from .web import serving
 
 
@@ -20,7 +21,7 @@ class Kubelets(ExitStack):
         self.api, self.machines, self.controllers = plane.api, {}, []
         self.lock = threading.RLock()
         self.log_reads = self.log_bytes = 0
-        self._logs, self._reported, self._dirty = {}, {}, set()
+        self._logs, self._files, self._reported, self._dirty = {}, {}, {}, set()
         self._wake, self.stopped = threading.Event(), threading.Event()
         self._port = self.enter_context(serving(self._serve_log, plane.serving_pem))
         self._workers = self.enter_context(ThreadPoolExecutor(8))
@@ -96,7 +97,7 @@ class Kubelets(ExitStack):
             for pod in pods
             if "deletionTimestamp" not in pod["metadata"] and pod["status"]["phase"] in ("Pending", "Running")
         ]
-        host = software.Host(machine, node["metadata"]["labels"])
+        host = software.Host(machine, node["metadata"]["labels"], in_use=any(map(holds_gpus, pods)))
         # Each round lets the next link of the chain start: driver, toolkit, plugin, validator, workload.
         for _round in range(5):
             states = [self._run(host, pod) for pod in pods]
@@ -107,12 +108,21 @@ class Kubelets(ExitStack):
                 self._report_pod(machine, pod, state)
                 self._reported[pod["metadata"]["uid"]] = shown
 
-    @staticmethod
-    def _run(host, pod):
+    def _files_of(self, pod):
+        """A real kubelet shows a changed ConfigMap after a minute or so; this one never does."""
+        metadata = pod["metadata"]
+        if metadata["uid"] not in self._files:
+            names = [volume["configMap"]["name"] for volume in pod["spec"].get("volumes", []) if "configMap" in volume]
+            found = filter(None, (self.api.get("configmaps", name, metadata["namespace"]) for name in names[:1]))
+            self._files[metadata["uid"]] = next(found, {}).get("data", {})
+        return self._files[metadata["uid"]]
+
+    def _run(self, host, pod):
         """The state of each container that has begun; None if the pod has no sandbox."""
         if pod["spec"].get("runtimeClassName") == "nvidia" and not host.has_nvidia_runtime:
             return None
         states = {}
+        host.pod_uid, host.files, host.config = pod["metadata"]["uid"], self._files_of(pod), {}
         for container in pod["spec"].get("initContainers", []):
             state = (
                 software.run(host, pod, container)
@@ -130,12 +140,13 @@ class Kubelets(ExitStack):
         machine, path = host.machine, address_of("nodes", node)
         if not host.new_labels.items() <= host.node_labels.items():
             self.api.patch(path, {"metadata": {"labels": host.new_labels}})
-        per_card = machine.mig_slices * machine.clients if host.plugins else 0
+        per_card = machine.mig_slices * (host.plugin_clients or machine.clients) if host.plugins else 0
         counts = {"capacity": machine.gpus * per_card, "allocatable": (machine.gpus - machine.lost_gpus) * per_card}
-        if any(int(node["status"][part].get(machine.resource, 0)) != count for part, count in counts.items()):
-            self.api.patch(
-                f"{path}/status", {"status": {part: {machine.resource: str(count)} for part, count in counts.items()}}
-            )
+        # A resource that was once offered stays listed, at zero.
+        listed = {name: "0" for name in node["status"]["capacity"] if name.startswith("nvidia.com/")}
+        wanted = {part: listed | {host.resource: str(count)} for part, count in counts.items()}
+        if any(node["status"][part].get(name, "0") != count for part in wanted for name, count in wanted[part].items()):
+            self.api.patch(f"{path}/status", {"status": wanted})
 
     def _report_pod(self, machine, pod, states):
         spec, metadata = pod["spec"], pod["metadata"]

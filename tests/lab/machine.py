@@ -41,6 +41,9 @@ class Machine:
     # Left by one of Google's installers. It stays until the machine is replaced.
     installed_driver: str | None = None
     partitioned: bool = False
+    # Left by the MIG manager: the cards' profile, and the request that its pod last acted on.
+    mig_profile: str | None = None
+    mig_request: tuple = ()
 
     @property
     def is_legacy(self):

@@ -6,10 +6,16 @@ nothing, and `missing` cannot be pulled.
 
 from dataclasses import dataclass, field
 
+import yaml
+
 GKE_DRIVER_DIR = "/home/kubernetes/bin/nvidia"
 OPERATOR_DRIVER_DIR = "/run/nvidia/driver"
 RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"
 CUDA_OF_BRANCH = {"550": "12.4", "570": "12.8", "580": "13.0"}
+# This one loads and passes the operator's validation, but cannot run a user's CUDA program.
+FAULTY_DRIVER = "575.13.13"
+# From the operator's own layouts, for an 80 GB A100 or H100.
+MIG_SLICES = {"1g.10gb": 7, "1g.20gb": 4, "2g.20gb": 3, "3g.40gb": 2, "4g.40gb": 1, "7g.80gb": 1}
 NO_LIBRARIES = (
     "Failed to allocate device vector A (error code CUDA driver version is insufficient for CUDA runtime version)!"
 )
@@ -40,6 +46,30 @@ class Host:
     toolkit: bool = False
     plugins: set = field(default_factory=set)
     new_labels: dict = field(default_factory=dict)
+    in_use: bool = False
+    mixed: bool = False
+    plugin_clients: int = 0
+    # Of the pod that is being run: its uid, its ConfigMap as that was when it started, and the file chosen from it.
+    pod_uid: str = ""
+    files: dict = field(default_factory=dict)
+    config: dict = field(default_factory=dict)
+
+    @property
+    def resource(self):
+        return (
+            f"nvidia.com/mig-{self.machine.mig_profile}"
+            if self.mixed and self.machine.mig_profile
+            else self.machine.resource
+        )
+
+    @property
+    def sharing(self):
+        """The strategy and the clients that the chosen file gives this node's resource."""
+        for strategy, settings in self.config.get("sharing", {}).items():
+            for entry in settings["resources"]:
+                if entry["name"] == self.resource:
+                    return {"timeSlicing": "time-slicing", "mps": "mps"}[strategy], entry["replicas"]
+        return None, self.machine.clients
 
     @property
     def driver(self):
@@ -165,19 +195,52 @@ def cuda_validation(host, container):
     return UP
 
 
-def device_plugin(host, _container):
-    if not (host.driver and host.machine.gpus):
-        return crash("Failed to initialize NVML: could not load NVML library")
-    host.plugins.add("nvidia")
+def config_manager(host, container):
+    name = host.node_labels.get("nvidia.com/device-plugin.config") or environment(container)["DEFAULT_CONFIG"]
+    if name and name not in host.files:
+        return crash(f"E0101 main.go:208] specified config {name} does not exist")
+    host.config = yaml.load(host.files[name], yaml.CSafeLoader) if name else {}
     return UP
 
 
-def feature_discovery(host, _container):
-    machine = host.machine
+def mig_manager(host, _container):
+    """It acts once on each label, evicts nothing, and cannot change a card that is in use."""
+    machine, asked = host.machine, host.node_labels.get("nvidia.com/mig.config")
+    if asked and machine.mig_request != (host.pod_uid, asked):
+        known = yaml.safe_load(host.files["config.yaml"])["mig-configs"] if host.files else None
+        profile = None if asked == "all-disabled" else asked.removeprefix("all-")
+        valid = (known is None or asked in known) and (profile is None or profile in MIG_SLICES)
+        works = valid and (profile == machine.mig_profile or not host.in_use)
+        if works:
+            machine.mig_profile, machine.mig_slices = profile, MIG_SLICES.get(profile, 1)
+        machine.mig_request = host.pod_uid, asked
+        host.new_labels["nvidia.com/mig.config.state"] = "success" if works else "failed"
+    return UP
+
+
+def device_plugin(host, container):
+    if not (host.driver and host.machine.gpus):
+        return crash("Failed to initialize NVML: could not load NVML library")
+    host.mixed = environment(container).get("MIG_STRATEGY") == "mixed"
+    host.plugins.add("nvidia")
+    host.plugin_clients = host.sharing[1]
+    return UP
+
+
+def feature_discovery(host, container):
+    host.mixed = environment(container).get("MIG_STRATEGY") == "mixed"
+    machine, (strategy, clients) = host.machine, host.sharing
+    sliced = f"-MIG-{machine.mig_profile}" if machine.mig_profile and not host.mixed else ""
+    kind = host.resource.removeprefix("nvidia.com/") if host.mixed else "gpu"
     facts = {
-        "gpu.product": machine.product,
-        "gpu.count": machine.gpus * machine.mig_slices,
-        "gpu.replicas": machine.clients,
+        "gpu.product": machine.product + sliced + ("-SHARED" if strategy else ""),
+        "gpu.count": machine.gpus,
+        f"{kind}.count": machine.gpus * machine.mig_slices,
+        "gpu.replicas": 0,
+        f"{kind}.replicas": clients,
+        "gpu.sharing-strategy": strategy or "none",
+        "mig.capable": str(any(model in machine.product.upper() for model in ("A100", "H100"))).lower(),
+        "mig.strategy": "mixed" if host.mixed else "single",
         "cuda.driver-version.full": host.driver,
         **({"cuda.runtime-version.full": cuda} if (cuda := CUDA_OF_BRANCH.get(str(host.driver)[:3])) else {}),
     }
@@ -186,12 +249,15 @@ def feature_discovery(host, _container):
 
 
 def cuda_sample(host, pod, container):
-    if host.machine.resource not in container["resources"].get("limits", {}):
+    claimed = container["resources"].get("claims")
+    if host.driver == FAULTY_DRIVER:
+        return crash("Failed to allocate device vector A (error code initialization error)!")
+    if not claimed and host.resource not in container["resources"].get("limits", {}):
         return crash("Failed to allocate device vector A (error code no CUDA-capable device is detected)!")
     if "gke" in host.plugins:
         has_libraries = "/usr/local/nvidia/lib64" in environment(container).get("LD_LIBRARY_PATH", "").split(":")
     else:
-        has_libraries = host.machine.host_toolkit or pod["spec"].get("runtimeClassName") == "nvidia"
+        has_libraries = claimed or host.machine.host_toolkit or pod["spec"].get("runtimeClassName") == "nvidia"
     if not has_libraries:
         return crash(NO_LIBRARIES)
     if host.node_labels.get("cloud.google.com/gke-gpu-sharing-strategy") == "mps" and not pod["spec"].get("hostIPC"):
@@ -212,4 +278,7 @@ BEHAVIOURS = {
     "nvidia-device-plugin": device_plugin,
     "nvidia-device-plugin-ctr": device_plugin,
     "gpu-feature-discovery": feature_discovery,
+    "config-manager-init": config_manager,
+    "config-manager": config_manager,
+    "nvidia-mig-manager": mig_manager,
 }

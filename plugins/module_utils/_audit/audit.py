@@ -13,11 +13,11 @@ from .._diagnosis.examiner import Examiner, warnings_in
 from .._diagnosis.facts import OPERATOR_DRIVER, UPGRADE_STATE, is_upgrading, runs
 from .._diagnosis.symptoms import first_break, newest_by_object, stack_by_node
 from .._documents import Json, dig
-from .._drivers.operator.release import find_installed
+from .._drivers.operator.release import CONTROLLER_LABEL, find_installed
 from .._errors import ApiError, raise_errors
 from .._findings import Finding, errors, grouped, invalid, skipped
-from .._http import segment
 from .._kube.client import Kube, path, selector_text
+from .._kube.dra import note_claims
 from .._kube.labels import parse_selector, selects
 from .._kube.nodes import Node, list_nodes, seconds_since
 from .._kube.pods import by_node, component, is_gpu_job
@@ -79,6 +79,7 @@ class _Audit:
 
         unfinished = kube.items(path("pods"), fields="status.phase!=Succeeded")
         self._pods = [pod for pod in unfinished if component(pod) or is_controller(pod) or is_gpu_job(pod)]
+        note_claims(kube, self._pods)
         self.jobs = [pod for pod in self._pods if is_gpu_job(pod) and not component(pod)]
         self._live_jobs = [job for job in self.jobs if dig(job, "status", "phase") != "Failed"]
         self._holders, self._stack = by_node(self._live_jobs), stack_by_node(self._pods, everyone)
@@ -88,7 +89,7 @@ class _Audit:
         events: list[Json] = []
         with self._optional("why a node lacks a pod"):
             self._daemonsets += filter(component, kube.items(path("daemonsets")))
-            self._operators += kube.items(path("deployments"), "app.kubernetes.io/component=gpu-operator")
+            self._operators += kube.items(path("deployments"), CONTROLLER_LABEL)
             for query in {warnings_in(item["metadata"]["namespace"]) for item in (*self._daemonsets, *self._operators)}:
                 events += kube.items(query.path, fields=query.fields)
         self._events = newest_by_object(events)
@@ -169,6 +170,6 @@ class _Audit:
         """Seconds since the driver's DaemonSet last changed or made a pod."""
         made = [pod for pod in self._pods if runs([pod], OPERATOR_DRIVER)]
         for driver in (each for each in self._daemonsets if runs([each], OPERATOR_DRIVER)):
-            revisions = f"/apis/apps/v1/namespaces/{segment(driver['metadata']['namespace'])}/controllerrevisions"
+            revisions = path("controllerrevisions", driver["metadata"]["namespace"])
             made += self._kube.items(revisions, selector_text(driver["spec"]["selector"].get("matchLabels", {})))
         return min((seconds_since(item["metadata"]["creationTimestamp"]) for item in made), default=-1.0)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from .._diagnosis.facts import OPERATOR_DRIVER, UPGRADE_STATE, runs, sharing_clients
 from .._documents import Json
 from .._kube.client import name_of
+from .._kube.layout import profiles_in_place
 from .._kube.nodes import GKE_MANAGED_DRIVER, Node
 from .._kube.pods import component, held_gpus
 from .._providers.model import Pool, pool_name
@@ -49,7 +50,8 @@ def _cards(node: Node, pool: Pool | None) -> int | None:
 
 def _cuda_version(node: Node) -> str | None:
     parts = (node.labels.get(f"nvidia.com/cuda.runtime.{part}") for part in ("major", "minor"))
-    return node.labels.get("nvidia.com/cuda.runtime-version.full") or ".".join(filter(None, parts)) or None
+    labelled = node.labels.get("nvidia.com/cuda.runtime-version.full") or ".".join(filter(None, parts))
+    return labelled or node.device_fact("cudaDriverVersion").removesuffix(".0") or None
 
 
 def _owner(node: Node, stack: Sequence[Json]) -> str | None:
@@ -62,11 +64,9 @@ def _owner(node: Node, stack: Sequence[Json]) -> str | None:
 
 def _mig(node: Node, pool: Pool | None) -> str | None:
     labels = node.labels
-    profiles = [name.partition("/mig-")[2] for name in sorted(node.allocatable) if "/mig-" in name]
-    in_product = labels.get("nvidia.com/gpu.product", "").partition("-MIG-")[2].removesuffix("-SHARED")
     asked = labels.get("nvidia.com/mig.config", "").removeprefix("all-disabled").removeprefix("all-")
     on_gke = labels.get("cloud.google.com/gke-gpu-partition-size")
-    return ",".join(profiles) or in_product or on_gke or asked or (pool.mig if pool else None)
+    return ",".join(profiles_in_place(node)) or on_gke or asked or (pool.mig if pool else None)
 
 
 def _sharing(node: Node) -> Json | None:

@@ -9,6 +9,7 @@ from .._documents import Json
 from .._findings import Finding
 from .._kube.client import labels_of, name_of
 from .._kube.labels import placed_on
+from .._kube.layout import unmet
 from .._kube.nodes import Node, condition, seconds_since
 from .._kube.pods import STAGES, component, container_statuses, is_ready, pod_spec
 from .facts import OPERATOR_DRIVER, UPGRADE_STATE, mig_state, narrowed, runs, sharing_clients
@@ -22,6 +23,8 @@ _SETTLE_SECONDS = 5.0
 _LONG_NOT_READY_SECONDS = 600
 _FRESH_EVENT_SECONDS = 60
 _DRIVER_START_SECONDS = 900
+# The kubelet shows a container a changed ConfigMap within about a minute.
+_LAYOUT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ def shortfall(node: Node, expected: int) -> Finding | None:
 
 def _due(node: Node, expected: int) -> int:
     cards = node.labels.get("nvidia.com/gpu.count", "")
-    if cards.isdigit() and node.labels.get("nvidia.com/mig.strategy") != "mixed":
+    if cards.isdigit() and not node.uses_dra and node.labels.get("nvidia.com/mig.strategy") != "mixed":
         expected = max(expected, int(cards) * sharing_clients(node))
     return max(expected, sum(node.capacity.get(name, 0) for name in node.allocatable), 1)
 
@@ -61,7 +64,7 @@ def plugin_clash(node: Node, pods: Sequence[Json]) -> Finding | None:
 
 
 def offers_its_gpus(node: Node, expected: int, pods: Sequence[Json]) -> bool:
-    return node.ready and not (shortfall(node, expected) or plugin_clash(node, pods) or mig_state(node))
+    return node.ready and not (shortfall(node, expected) or plugin_clash(node, pods) or mig_state(node) or unmet(node))
 
 
 def _plugins(pods: Sequence[Json]) -> list[Json]:
@@ -104,6 +107,8 @@ def diagnose(node: Node, expected: int, snapshot: Snapshot) -> Verdict:
         return _driverless(node, broken, log, snapshot) or _stack_verdict(node, broken, log, pods)
     if node.labels.get(UPGRADE_STATE) == "upgrade-failed":
         return Verdict(Finding("driver_upgrade_failed", "the operator marked the node upgrade-failed", here), 60)
+    if node.allocatable and (different := unmet(node)):
+        return Verdict(different, _LAYOUT_SECONDS, _age(node, pods))
     if missing := shortfall(node, expected):
         if not node.capacity and not _plugins(pods):
             finding = Finding("no_driver", "no device plugin runs there, and no GPU is allocatable", here)

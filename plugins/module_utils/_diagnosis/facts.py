@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .._documents import Json, version_numbers
+from .._kube.layout import MIG_CONFIG, MIG_STATE
 from .._kube.nodes import Node
 from .._kube.pods import component, containers
 from .rulebook import Rule
 
 UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
+UPGRADE_SKIP = "nvidia.com/gpu-driver-upgrade.skip"
 OPERATOR_DRIVER = "nvidia-driver-ctr"
 _FIRST_DRIVER_BRANCH = {10: 410, 11: 450, 12: 525, 13: 580}
 _IMAGE_CUDA = re.compile(r"(?:cuda[:_-]?|\bcu)(1\d)\.?\d")
@@ -29,12 +31,8 @@ def is_upgrading(node: Node) -> bool:
 
 def mig_state(node: Node) -> str:
     """`pending`, `rebooting` or `failed` while a layout that was asked for is not in place."""
-    state = node.labels.get("nvidia.com/mig.config.state", "success")
-    return (
-        ""
-        if state == "success" or node.labels.get("nvidia.com/mig.config", "all-disabled") == "all-disabled"
-        else state
-    )
+    state = node.labels.get(MIG_STATE, "success")
+    return "" if state == "success" or node.labels.get(MIG_CONFIG, "all-disabled") == "all-disabled" else state
 
 
 def sharing_clients(node: Node) -> int:

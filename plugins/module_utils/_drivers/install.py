@@ -7,41 +7,41 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._connection import Connection
-from .._consent import eviction_refusal
-from .._documents import Json, dig
-from .._errors import GpuReadyError, raise_errors
-from .._findings import Finding, errors, invalid, skipped, some
-from .._kube.client import name_of, path, selector_text
-from .._kube.nodes import Node, list_nodes
-from .._kube.pods import component, gpu_pods
-from .._kube.watch import Query, Watches
+from .._documents import Json
+from .._errors import raise_errors
+from .._findings import Finding, invalid, skipped, some
+from .._kube.client import name_of, path
+from .._kube.nodes import Node, list_nodes, watched_nodes
+from .._kube.pods import component, containers
+from .._kube.watch import Watches
 from .._providers.model import pool_of
-from .._readiness import Goal, OperatorGoal, Readiness
+from .._readiness import Goal, Readiness
+from .._registry import moved
 from .._run import Run
+from .._smoke.request import DEFAULT_IMAGE
 from .._wait import Deadline
 from .fleet import Fleet, survey
-from .installer import InstallerChange, apply_installer, plan_installers, summary
-from .operator import apply as operator
-from .operator.chart import pull_chart
+from .images import mirror_list
+from .installer import PULLED_IMAGES, InstallerChange, apply_installer, plan_installers, summary
+from .operator.airgap import absent_secrets, public_repositories, registry_of
 from .operator.helm import Helm
-from .operator.namespace import await_termination, missing_objects
-from .operator.plan import OperatorPlan, plan_operator, served_nodes
-from .operator.release import Installed, read_policy
+from .operator.job import OperatorJob
+from .operator.plan import OperatorPlan
 from .removal import remove_drivers
 from .request import Request, parse_request
+
+_ALSO_FOR_INSTALLERS = ("driver_version", "registry", "image_pull_secrets", "http_proxy")
 
 
 @dataclass(frozen=True)
 class _Plan:
     fleet: Fleet
-    installed: Installed | None
-    operator: OperatorPlan | None
-    admission: list[tuple[str, Json]]
+    operator: OperatorJob | None
     installers: list[InstallerChange]
 
 
 def manage_drivers(params: Json, connection: Connection, run: Run) -> None:
-    request, deadline = parse_request(params, run.findings), Deadline(params["wait_timeout"])
+    request = parse_request(params, run.findings)
     if connection.traits.air_gapped:
         if request.method not in ("auto", "managed"):
             run.findings.append(
@@ -49,17 +49,17 @@ def manage_drivers(params: Json, connection: Connection, run: Run) -> None:
             )
         request = replace(request, method="managed")
     raise_errors(run.findings)
+    run.result = {"release": None, "owners": {}, "nodes": []}
     if request.method == "managed" and (params["state"] == "absent" or not _sees_nodes(connection, run)):
-        run.result = {"release": None, "owners": {}, "nodes": []}
         return
     with tempfile.TemporaryDirectory() as folder:
         absent = params["state"] == "absent"
         # Removal needs only the pools' names, and must also work once they are gone.
-        job = _Job(request, None if absent else params["pools"], connection, run, deadline, Path(folder))
+        job = _Job(request, None if absent else params["pools"], connection, run, Path(folder))
         if absent:
             remove_drivers(request, connection, run, job.observe, job.helm)
         else:
-            job.install(wait=params["wait"] and not run.check_mode)
+            job.install()
 
 
 def _sees_nodes(connection: Connection, run: Run) -> bool:
@@ -70,16 +70,10 @@ def _sees_nodes(connection: Connection, run: Run) -> bool:
 
 class _Job:
     def __init__(
-        self,
-        request: Request,
-        pools: list[Json] | None,
-        connection: Connection,
-        run: Run,
-        deadline: Deadline,
-        folder: Path,
+        self, request: Request, pools: list[Json] | None, connection: Connection, run: Run, folder: Path
     ) -> None:
         self._request, self._given_pools, self._connection = request, pools, connection
-        self._run, self._deadline, self._folder = run, deadline, folder
+        self._run, self._deadline, self._folder = run, Deadline(request.seconds), folder
         self._doomed_pods: set[str] = set()
 
     def helm(self) -> Helm:
@@ -90,20 +84,28 @@ class _Job:
         daemonsets = list(filter(component, kube.items(path("daemonsets"))))
         return survey(self._request, list_nodes(kube, {}), pools, daemonsets, self._connection.traits.has_pools)
 
-    def install(self, *, wait: bool) -> None:
+    def install(self) -> None:
         plan = self._converge()
-        if not wait:
+        if self._run.check_mode:
+            self._run.result["images"] = _images(plan, self._request)
+        if self._run.check_mode or not self._request.wait:
             return
-        if plan.installed and plan.operator and plan.operator.chart and self._await_discovery(plan.operator):
+        operator = plan.operator
+        if operator and operator.installed and operator.plan.chart and self._await_discovery(operator.plan):
             # Only now is it known which of the tainted nodes have GPUs, and so need tolerations.
             plan = self._converge()
-        self._await_gpus(plan)
+        nodes = self._await_gpus(plan)
+        # Likewise which nodes to label, and whether their cards have the profile.
+        if plan.operator and any(self._request.layout.labels_over(node.labels) for node in nodes):
+            self._await_gpus(self._converge())
 
     def _converge(self) -> _Plan:
         plan = self._plan()
-        self._report(plan)
         raise_errors(self._run.findings)
-        before, after = _diff(plan)
+        before, after = plan.operator.diff() if plan.operator else ({}, {})
+        for change in (change for change in plan.installers if change.differs):
+            key = f"DaemonSet {name_of(change.wanted)}"
+            before[key], after[key] = summary(change.current), summary(change.wanted)
         if after and self._run.proceed(before, after):
             self._apply(plan)
         return plan
@@ -111,59 +113,50 @@ class _Job:
     def _plan(self) -> _Plan:
         request, findings, kube = self._request, self._run.findings, self._connection.kube
         fleet = self.observe()
-        in_scope = [group for group in fleet.groups if group.in_scope]
+        self._run.result["owners"] = {group.name: group.owner for group in fleet.groups if group.in_scope}
         # On a plain cluster, GPUs that nothing has labelled yet can only be found by installing the operator.
-        exploring = not fleet.has_cloud and not in_scope
+        exploring = not fleet.has_cloud and not self._run.result["owners"]
         wants_operator = request.method in ("auto", "operator") and (exploring or bool(fleet.chosen("operator")))
         groups = fleet.chosen("daemonset") if request.method in ("auto", "daemonset") else []
-        findings += _mismatches(request, fleet, uses_operator=wants_operator, uses_installer=bool(groups))
 
-        installed, plan, admission = None, None, []
-        if wants_operator:
-            installed = operator.settled_install(kube, request.namespace, self._deadline, self._run)
-            plan = plan_operator(
-                request, fleet, installed, lambda source, version: pull_chart(self.helm(), source, version), findings
-            )
+        operator = OperatorJob(kube, self.helm, request, fleet, self._run) if wants_operator else None
+        if operator:
+            plan = operator.plan
             groups = groups + plan.installer_groups
-            if plan.version:
-                admission = missing_objects(
-                    kube, plan.namespace, on_gke=plan.on_gke, installing=plan.chart is not None and not installed
-                )
+            self._doomed_pods |= operator.doomed_pods
+            self._run.result["release"] = {
+                "name": plan.release_name or None,
+                "namespace": plan.namespace,
+                "chart_version": plan.version or None,
+            }
+        findings += _mismatches(request, fleet, uses_operator=wants_operator, uses_installer=bool(groups))
         installers = plan_installers(request, fleet, groups, findings)
-        if plan and plan.disruptive:
-            pods = gpu_pods(kube, {node.name for node in (*served_nodes(fleet), *plan.candidates)})
-            self._doomed_pods |= {pod["metadata"]["uid"] for pod in pods if installed and component(pod) != "discovery"}
-            if not request.allow_disruption:
-                findings += eviction_refusal(f"changing the operator ({some(plan.disruptive)})", pods)
-        if plan and plan.chart and not errors(findings):
-            operator.render(self.helm(), plan, plan.chart)
-        return _Plan(fleet, installed, plan, admission, installers)
+        findings += absent_secrets(kube, "kube-system", request.pull_secrets if installers else ())
+        return _Plan(fleet, operator, installers)
 
     def _apply(self, plan: _Plan) -> None:
-        kube = self._connection.kube
-        for change in plan.installers:
-            apply_installer(kube, change)
-        for kind, item in plan.admission:
-            if kind == "namespaces":
-                await_termination(kube, item["metadata"]["name"], self._deadline)
-            kube.apply(kind, item)
-        if plan.operator and plan.operator.chart:
-            self._run.progress(f"deploying GPU Operator {plan.operator.version}")
-            operator.deploy(kube, self.helm(), plan.operator, plan.operator.chart, plan.installed)
+        for change in (change for change in plan.installers if change.differs):
+            apply_installer(self._connection.kube, change)
+        if plan.operator:
+            plan.operator.apply()
+            if self._request.wait:
+                plan.operator.roll_out()
+            if plan.operator.upgrades:
+                # Each batch has had its own time.
+                self._deadline = Deadline(self._request.seconds)
 
     def _await_discovery(self, plan: OperatorPlan) -> bool:
         """Whether there were nodes to discover."""
         unseen = {node.name for node in plan.candidates if node.ready and node.taints and not node.has_gpu}
         unseen &= plan.discoverable
-        with Watches(self._connection.kube) as watches:
+        with Watches(kube := self._connection.kube) as watches:
             for _change in watches.changes(Deadline(min(self._deadline.left, 300))) if unseen else ():
-                nodes = map(Node, watches.items(Query(path("nodes"), selector_text(self._request.selector))))
-                if all(node.discovered for node in nodes if node.name in unseen):
+                if all(n.discovered for n in watched_nodes(kube, watches, self._request.selector) if n.name in unseen):
                     break
                 self._run.progress("waiting for node discovery")
         return bool(unseen)
 
-    def _await_gpus(self, plan: _Plan) -> None:
+    def _await_gpus(self, plan: _Plan) -> list[Node]:
         request, kube = self._request, self._connection.kube
         everyone = request.method in ("auto", "managed")
         groups = [
@@ -175,32 +168,17 @@ class _Job:
         def wanted(node: Node) -> bool:
             return pool_of(node, pools) is not None if plan.fleet.has_cloud else node.name not in passed_over
 
-        operator_goal = self._operator_goal(plan.operator) if plan.operator else None
-        goal = Goal(request.selector, pools, wanted, operator_goal, self._doomed_pods)
-        with Watches(kube) as watches:
-            nodes = Readiness(kube, watches, goal).wait(self._deadline, self._run)
+        goal = Goal(request.selector, pools, wanted, plan.operator.goal() if plan.operator else None, self._doomed_pods)
+        try:
+            with Watches(kube) as watches:
+                nodes = Readiness(kube, watches, goal).wait(self._deadline, self._run)
+        finally:
+            if plan.operator:
+                plan.operator.reopen_nodes()
         self._run.result["nodes"] = [
             {"name": node.name, "gpus": node.allocatable} for node in sorted(nodes, key=lambda node: node.name)
         ]
-
-    def _operator_goal(self, plan: OperatorPlan) -> OperatorGoal:
-        driver = dig(read_policy(self._connection.kube), "spec", "driver", default={})
-        sent, live = plan.driver_version, driver.get("version")
-        if sent and live != sent:
-            evidence = f"the release asks for driver {sent}, but the ClusterPolicy was edited to {live}"
-            raise GpuReadyError(Finding("change_not_kept", evidence))
-        # Without automatic upgrades, old driver pods stay until someone deletes them.
-        rolls_out = driver.get("enabled") and dig(driver, "upgradePolicy", "autoUpgrade")
-        return OperatorGoal(plan.namespace, live if rolls_out else None, lambda node: node.name in plan.discoverable)
-
-    def _report(self, plan: _Plan) -> None:
-        release = plan.operator and {
-            "name": plan.operator.release_name or None,
-            "namespace": plan.operator.namespace,
-            "chart_version": plan.operator.version or None,
-        }
-        owners = {group.name: group.owner for group in plan.fleet.groups if group.in_scope}
-        self._run.result = {"release": release, "owners": owners, "nodes": []}
+        return nodes
 
 
 def _mismatches(request: Request, fleet: Fleet, *, uses_operator: bool, uses_installer: bool) -> list[Finding]:
@@ -212,37 +190,18 @@ def _mismatches(request: Request, fleet: Fleet, *, uses_operator: bool, uses_ins
             f"no selected node is set up for method {request.method}; the driver's owners are: {owners or 'none'}"
         )
         return [invalid(evidence, f"Set driver: {request.method} on the pool, or use method: auto.")]
-    given = {
-        "values": request.values,
-        "chart_version": request.chart_version,
-        "host_driver": request.host_driver is not None,
-    }
-    unused = [name for name, value in given.items() if value and not uses_operator]
-    if request.driver_version and not (uses_operator or uses_installer):
-        unused.append("driver_version")
+    if request.layout and not uses_operator:
+        fix = "Set them on the pool instead, or where the device plugin is configured."
+        return [invalid(f"sharing and mig are for the operator's nodes; the driver's owners are: {owners}", fix)]
+    unused = [name for name in request.release_options if not (uses_installer and name in _ALSO_FOR_INSTALLERS)]
     evidence = f"{', '.join(unused)} had no effect; the driver's owners are: {owners}"
-    return [Finding("left_alone", evidence, severity="warning")] if unused else []
+    return [Finding("left_alone", evidence, severity="warning")] if unused and not uses_operator else []
 
 
-def _diff(plan: _Plan) -> tuple[Json, Json]:
-    before: Json = {}
-    after: Json = {
-        f"{item['kind']} {name_of(item)}": item.get("spec") or item["metadata"]["labels"]
-        for _kind, item in plan.admission
-    }
-    for change in plan.installers:
-        key = f"DaemonSet {name_of(change.wanted)}"
-        before[key], after[key] = summary(change.current), summary(change.wanted)
-    if plan.operator and plan.operator.chart:
-        release = plan.installed and plan.installed.release
-        before["release"] = release and {
-            "status": release.status,
-            "chart_version": release.version,
-            "values": release.values,
-        }
-        after["release"] = {
-            "status": "deployed",
-            "chart_version": plan.operator.version,
-            "values": plan.operator.values,
-        }
-    return before, after
+def _images(plan: _Plan, request: Request) -> list[Json]:
+    operator = plan.operator
+    registry = request.registry or (registry_of(operator.plan.effective) if operator else None)
+    installers = (container for change in plan.installers for container in containers(change.wanted))
+    images = {each["image"] for each in installers if "/" in each["image"]} | {moved(DEFAULT_IMAGE, registry)}
+    public = [DEFAULT_IMAGE, *PULLED_IMAGES, *(public_repositories(operator.plan.defaults) if operator else ())]
+    return mirror_list(images | (operator.images() if operator else set()), public, registry)

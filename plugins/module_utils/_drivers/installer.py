@@ -10,8 +10,9 @@ from .._findings import Finding, invalid
 from .._kube.client import OWNED, Kube, is_ours, labels_of, name_of, path, path_of, selector_text
 from .._kube.labels import REQUIRED_AFFINITY
 from .._kube.nodes import GKE_ACCELERATOR, GKE_MANAGED_DRIVER, GKE_OS
-from .._kube.pods import GKE_INSTALLERS, is_ready, is_stray, node_of, pod_spec
+from .._kube.pods import GKE_INSTALLERS, containers, is_ready, is_stray, node_of, pod_spec
 from .._kube.taints import GPU_TAINT, tolerating
+from .._registry import moved
 from .fleet import Fleet, Group
 from .request import Request
 
@@ -21,6 +22,9 @@ _VERSION_ANNOTATION = "gpuready/driver-version"
 _PARTITIONER = (
     "gcr.io/gke-release/nvidia-partition-gpu@sha256:de12f85ebfb4fb6c1893cd30c23aab662a72fa0448f97ef74fccb82d7522ef17"
 )
+_PAUSE = "gke.gcr.io/pause:3.8"
+PULLED_IMAGES = (_PARTITIONER, _PAUSE)
+_REGISTRY_ANNOTATION = "gpuready/registry"
 _UBUNTU_BUILDS = {525: "525.105.17", 535: "535.161.07", 550: "550.90.12", 570: "570.124.06"}
 # Up to this GKE version Ubuntu offers R470, too old for CUDA 12, and R535.
 _LAST_GKE_WITH_R470 = (1, 30)
@@ -46,6 +50,10 @@ class InstallerChange:
     current: Json | None
     wanted: Json
 
+    @property
+    def differs(self) -> bool:
+        return not covers(self.current, {part: self.wanted[part] for part in ("metadata", "spec")})
+
 
 def plan_installers(
     request: Request, fleet: Fleet, groups: Sequence[Group], findings: list[Finding]
@@ -69,8 +77,8 @@ def plan_installers(
         version = _version(group, asked, fleet, findings) if asked or not installed else installed
         kept = pod_spec(current).get("tolerations", []) if current else []
         wanted = _daemonset(group, version, tolerating({GPU_TAINT, *group.taints, *request.taints}, kept))
-        if not covers(current, {part: wanted[part] for part in ("metadata", "spec")}):
-            changes.append(InstallerChange(group, current, wanted))
+        _close_off(wanted, current, request)
+        changes.append(InstallerChange(group, current, wanted))
         if installed not in (None, version) and (
             running := tuple(node.name for node in group.nodes if node.allocatable)
         ):
@@ -79,6 +87,20 @@ def plan_installers(
             )
             findings.append(Finding("applies_to_new_nodes", evidence, running, severity="warning"))
     return changes
+
+
+def _close_off(wanted: Json, current: Json | None, request: Request) -> None:
+    """The registry, pull secrets and proxy. Those that are omitted stay as they are."""
+    pod, old = pod_spec(wanted), pod_spec(current) if current else {}
+    if registry := request.registry or dig(current, "metadata", "annotations", _REGISTRY_ANNOTATION):
+        wanted["metadata"]["annotations"][_REGISTRY_ANNOTATION] = registry
+        for container in containers(wanted):
+            container["image"] = moved(container["image"], registry)
+    if secrets := [{"name": name} for name in request.pull_secrets] or old.get("imagePullSecrets"):
+        pod["imagePullSecrets"] = secrets
+    kept = (entry for step in old.get("initContainers", [])[:1] for entry in step.get("env", []))
+    proxy = [{"name": name, "value": value} for name, value in request.proxy_environment.items()]
+    pod["initContainers"][0]["env"] += proxy or [entry for entry in kept if entry["name"].lower().endswith("_proxy")]
 
 
 def _version(group: Group, asked: str | None, fleet: Fleet, findings: list[Finding]) -> str:
@@ -146,7 +168,7 @@ def _daemonset(group: Group, version: str, tolerations: list[Json]) -> Json:
         "hostNetwork": group.gke_os == "cos",
         "hostPID": group.gke_os == "cos",
         "initContainers": steps,
-        "containers": [{"name": "pause", "image": "gke.gcr.io/pause:3.8"}],
+        "containers": [{"name": "pause", "image": _PAUSE}],
         "volumes": [{"name": volume, "hostPath": {"path": _VOLUMES[volume][0]}} for volume in volumes],
     }
     rules = [{"key": GKE_ACCELERATOR, "operator": "Exists"}, {"key": GKE_MANAGED_DRIVER, "operator": "DoesNotExist"}]
@@ -174,7 +196,7 @@ def summary(daemonset: Json | None) -> Json | None:
         "driver_version": dig(daemonset, "metadata", "annotations", _VERSION_ANNOTATION),
         "node_selector": pod_spec(daemonset).get("nodeSelector"),
         "tolerations": pod_spec(daemonset).get("tolerations"),
-        "images": [container["image"] for container in pod_spec(daemonset).get("initContainers", [])],
+        "images": [container["image"] for container in containers(daemonset)],
     }
 
 

@@ -7,16 +7,20 @@ from dataclasses import replace
 
 from .._connection import Connection
 from .._consent import eviction_refusal
-from .._documents import Json
+from .._documents import Json, merged
 from .._errors import raise_errors
 from .._findings import Finding, some
 from .._kube.client import OWNED, Kube, is_ours, labels_of, name_of, path, path_of, selector_text
+from .._kube.cordons import uncordoning
 from .._kube.labels import placed_on
+from .._kube.layout import PLUGIN_CONFIG, Layout
+from .._kube.nodes import Node, edit_nodes
 from .._kube.pods import gpu_pods, pod_spec
 from .._providers.base import ClusterMissing
 from .._run import Run
 from .fleet import Fleet
 from .installer import POOL_LABEL
+from .operator import holds, reshaping
 from .operator.apply import uninstall
 from .operator.helm import Helm
 from .operator.namespace import foreign_objects
@@ -51,13 +55,24 @@ def remove_drivers(
     if not request.allow_disruption:
         raise_errors(eviction_refusal("state: absent", gpu_pods(kube, exposed)))
     removed = [f"{kind} {name_of(item)}" for kind, item in objects] + ([f"release {release}"] if release else [])
+    marked = [node for node in fleet.nodes if "operator" in owners and (release or not installed) and _unmarking(node)]
+    removed += [f"marks on node {node.name}" for node in marked]
     if not removed or not run.proceed(dict.fromkeys(removed, "present"), dict.fromkeys(removed, "absent")):
         return
     if installed and release:
         uninstall(kube, helm(), installed, release)
+    edit_nodes(kube, marked, _unmarking)
     for kind, item in objects:
         if kind != "namespaces" or _is_vacant(kube, item, run):
             kube.delete(path_of(kind, item))
+
+
+def _unmarking(node: Node) -> Json | None:
+    """A label that names our configuration would stop the device plugin of a later operator."""
+    labels = {PLUGIN_CONFIG: None} if Layout.of(node.labels).sharing else {}
+    annotations = {reshaping.RESTART_MARK: None} if reshaping.RESTART_MARK in node.annotations else {}
+    own = {"metadata": {"labels": labels, "annotations": annotations}} if labels or annotations else {}
+    return merged(merged(own, holds.letting_go(node) or {}), uncordoning(node, reshaping.REASON) or {}) or None
 
 
 def _removable_release(installed: Installed | None, fleet: Fleet, run: Run) -> str | None:
@@ -77,9 +92,11 @@ def _operator_surroundings(kube: Kube, run: Run, *, still_installed: bool) -> li
     """Found by their mark, so that a run killed after the uninstall is finished by the next."""
     mark = selector_text(OWNED)
     namespaces = [item for item in kube.items(path("namespaces"), mark) if "deletionTimestamp" not in item["metadata"]]
-    quotas = [("resourcequotas", item) for item in kube.items(path("resourcequotas"), mark)]
+    inside = [
+        (kind, item) for kind in ("resourcequotas", "configmaps", "leases") for item in kube.items(path(kind), mark)
+    ]
     # While the release is there, its objects cannot be told from a stranger's; look again once it is gone.
-    return quotas + [("namespaces", item) for item in namespaces if still_installed or _is_vacant(kube, item, run)]
+    return inside + [("namespaces", item) for item in namespaces if still_installed or _is_vacant(kube, item, run)]
 
 
 def _is_vacant(kube: Kube, namespace: Json, run: Run) -> bool:

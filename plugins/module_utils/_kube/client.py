@@ -18,8 +18,11 @@ OWNED = {OWNER_LABEL: OWNER}
 _APIS = {
     "clusterpolicies": "/apis/nvidia.com/v1",
     "customresourcedefinitions": "/apis/apiextensions.k8s.io/v1",
+    "controllerrevisions": "/apis/apps/v1",
     "daemonsets": "/apis/apps/v1",
     "deployments": "/apis/apps/v1",
+    "leases": "/apis/coordination.k8s.io/v1",
+    "poddisruptionbudgets": "/apis/policy/v1",
     "priorityclasses": "/apis/scheduling.k8s.io/v1",
     "runtimeclasses": "/apis/node.k8s.io/v1",
 }

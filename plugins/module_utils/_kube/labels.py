@@ -69,6 +69,14 @@ def placed_on(pod_spec: Json, labels: Mapping[str, str]) -> bool:
     )
 
 
+def matches(selector: Json | None, labels: Mapping[str, str]) -> bool:
+    """For a label selector of the API, where none matches nothing and an empty one everything."""
+    if selector is None:
+        return False
+    rules = selector.get("matchExpressions") or []
+    return selects(selector.get("matchLabels") or {}, labels) and all(_holds(rule, labels) for rule in rules)
+
+
 def affinity_term(selector: Mapping[str, str]) -> Json:
     return {"matchExpressions": [{"key": key, "operator": "In", "values": [value]} for key, value in selector.items()]}
 

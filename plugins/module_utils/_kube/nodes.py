@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -11,8 +12,11 @@ from typing import Any
 
 from .._catalog import LEGACY_FAMILIES, MODELS, GpuModel, model_of_product
 from .._documents import Json, dig
+from .._wait import in_parallel
 from .client import Kube, labels_of, path, selector_text
+from .dra import devices_by_node, slices_query
 from .taints import Taint
+from .watch import Query, Watches
 
 GKE_POOL = "cloud.google.com/gke-nodepool"
 GKE_ACCELERATOR = "cloud.google.com/gke-accelerator"
@@ -89,6 +93,7 @@ def condition(item: Json, kind: str) -> Json:
 @dataclass(frozen=True)
 class Node:
     raw: Json
+    devices: tuple[Json, ...] = ()  # that DRA offers
 
     @property
     def name(self) -> str:
@@ -97,6 +102,10 @@ class Node:
     @property
     def labels(self) -> dict[str, str]:
         return labels_of(self.raw)
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return self.raw["metadata"].get("annotations") or {}
 
     @cached_property
     def taints(self) -> tuple[Taint, ...]:
@@ -116,11 +125,20 @@ class Node:
 
     @cached_property
     def allocatable(self) -> dict[str, int]:
-        return {name: count for name, count in gpu_counts(dig(self.raw, "status", "allocatable")).items() if count}
+        offered = {name: count for name, count in gpu_counts(dig(self.raw, "status", "allocatable")).items() if count}
+        return offered or dict(Counter(device["class"] for device in self.devices))
 
     @cached_property
     def capacity(self) -> dict[str, int]:
-        return gpu_counts(dig(self.raw, "status", "capacity"))
+        return self.allocatable if self.uses_dra else gpu_counts(dig(self.raw, "status", "capacity"))
+
+    @property
+    def uses_dra(self) -> bool:
+        """Where a device plugin offers the same cards, that is how they are counted."""
+        return bool(self.devices) and self.devices[0]["class"] in self.allocatable
+
+    def device_fact(self, attribute: str) -> str:
+        return str(self.devices[0].get(attribute, "")) if self.devices else ""
 
     @property
     def has_gpu(self) -> bool:
@@ -146,6 +164,7 @@ class Node:
         labels = self.labels
         named = (name.rpartition("-")[2] for name in self.capacity if "NVIDIA_" in name)
         product = labels.get("nvidia.com/gpu.product") or labels.get(GKE_ACCELERATOR) or next(named, None)
+        product = product or self.device_fact("productName")
         if product and (model := model_of_product(product)):
             return model
         if product and (family := labels.get("nvidia.com/gpu.family")) in LEGACY_FAMILIES:
@@ -158,13 +177,18 @@ class Node:
 
     @property
     def gpu_name(self) -> str:
-        return self.model.name if self.model else self.labels.get("nvidia.com/gpu.product", "")
+        return (
+            self.model.name
+            if self.model
+            else self.labels.get("nvidia.com/gpu.product") or self.device_fact("productName")
+        )
 
     @property
     def driver_version(self) -> str:
         labels = self.labels
         parts = (labels.get(f"nvidia.com/cuda.driver.{part}") for part in ("major", "minor", "rev"))
-        return labels.get("nvidia.com/cuda.driver-version.full") or ".".join(filter(None, parts))
+        labelled = labels.get("nvidia.com/cuda.driver-version.full") or ".".join(filter(None, parts))
+        return labelled or self.device_fact("driverVersion")
 
     @property
     def pool_selector(self) -> dict[str, str]:
@@ -175,8 +199,21 @@ class Node:
 
 
 def list_nodes(kube: Kube, selector: Mapping[str, str]) -> list[Node]:
+    slices = slices_query(kube)
+    devices = devices_by_node(kube.items(slices.path, fields=slices.fields) if slices else ())
     nodes = []
     for item in kube.items(path("nodes"), selector_text(selector)):
         item.get("status", {}).pop("images", None)
-        nodes.append(Node(item))
+        nodes.append(Node(item, devices.get(item["metadata"]["name"], ())))
     return nodes
+
+
+def edit_nodes(kube: Kube, nodes: Iterable[Node], patch_for: Callable[[Node], Json | None]) -> None:
+    in_parallel(lambda node: kube.edit("nodes", node.raw, lambda current: patch_for(Node(current))), nodes)
+
+
+def watched_nodes(kube: Kube, watches: Watches, selector: Mapping[str, str]) -> list[Node]:
+    slices = slices_query(kube)
+    devices = devices_by_node(watches.items(slices) if slices else ())
+    items = watches.items(Query(path("nodes"), selector_text(selector)))
+    return [Node(item, devices.get(item["metadata"]["name"], ())) for item in items]

@@ -10,6 +10,7 @@ from itertools import chain
 from .._documents import Json, dig
 from .._wait import in_parallel
 from .client import Kube, labels_of, name_of, path
+from .dra import CLAIMED, has_claims, note_claims
 from .nodes import condition, gpu_counts
 
 SMOKE_LABEL = "gpuready/smoke-run"
@@ -75,12 +76,15 @@ def held_gpus(pod: Json) -> Counter[str]:
             running += limits
     for container in pod["spec"]["containers"]:
         running += Counter(gpu_counts(dig(container, "resources", "limits")))
-    return running | starting
+    return Counter(pod[CLAIMED]) if pod.get(CLAIMED) else running | starting
 
 
 def is_gpu_job(pod: Json) -> bool:
     """A user's pod that holds a GPU. One that claims devices through DRA is taken to hold one."""
-    return SMOKE_LABEL not in labels_of(pod) and bool(held_gpus(pod) or pod["spec"].get("resourceClaims"))
+    labels = labels_of(pod)
+    # The operator's validator and exporter claim devices only to look at them.
+    ours = SMOKE_LABEL in labels or labels.get("app.kubernetes.io/managed-by") == "gpu-operator"
+    return not ours and bool(held_gpus(pod) or has_claims(pod))
 
 
 def gpu_pods(kube: Kube, node_names: Collection[str]) -> list[Json]:
@@ -91,9 +95,14 @@ def gpu_pods(kube: Kube, node_names: Collection[str]) -> list[Json]:
         pods = kube.items(path("pods"), fields=fields)
         return [pod for pod in pods if node_of(pod) in names and (is_gpu_job(pod) or component(pod))]
 
-    if len(names) > _FEW_NODES:
-        return relevant(_UNFINISHED)
-    return list(chain.from_iterable(in_parallel(relevant, [f"{_UNFINISHED},spec.nodeName={name}" for name in names])))
+    queries = [_UNFINISHED] if len(names) > _FEW_NODES else [f"{_UNFINISHED},spec.nodeName={name}" for name in names]
+    found = list(chain.from_iterable(in_parallel(relevant, queries)))
+    note_claims(kube, found)
+    return found
+
+
+def gpu_jobs(kube: Kube, node_names: Collection[str]) -> list[Json]:
+    return list(filter(is_gpu_job, gpu_pods(kube, node_names)))
 
 
 def job_names(pods: Iterable[Json]) -> list[str]:

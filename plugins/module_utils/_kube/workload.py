@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from .._documents import Json, without_nulls
+from .dra import CLASSES
 from .nodes import GKE_ACCELERATOR, GKE_NO_PLUGIN, GKE_SANDBOX, GKE_SHARING
 from .taints import Taint, tolerating
 
@@ -25,6 +26,12 @@ class Seat:
     node: str | None = None
     node_selector: Mapping[str, str] | None = None
     other_than: Sequence[str] = ()  # nodes
+    despite_cordon: bool = False
+    template_prefix: str = "one"
+
+    def template(self, device_class: str) -> str:
+        """The name of the ResourceClaimTemplate for one device of a DRA class."""
+        return f"{self.template_prefix}-{device_class.partition('.')[0]}"
 
     @property
     def has_gke_plugin(self) -> bool:
@@ -32,9 +39,16 @@ class Seat:
 
 
 def gpu_pod_spec(seat: Seat) -> Json:
+    cordon = [{"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}] if seat.despite_cordon else []
+    claims = [
+        {"name": f"gpu-{index}", "resourceClaimTemplateName": seat.template(resource)}
+        for index, resource in enumerate(seat.resources)
+        if resource in CLASSES.values()
+    ]
     spec = {
+        "resourceClaims": claims or None,
         "nodeSelector": dict(seat.node_selector or {}) or None,
-        "tolerations": tolerating(seat.taints) or None,
+        "tolerations": tolerating(seat.taints, cordon) or None,
         "runtimeClassName": "gvisor" if seat.labels.get(GKE_SANDBOX) == "gvisor" else seat.runtime_class,
         "hostIPC": seat.labels.get(GKE_SHARING) == "mps" or None,
         "containers": [_container(index, resource, seat) for index, resource in enumerate(seat.resources)],
@@ -44,6 +58,8 @@ def gpu_pod_spec(seat: Seat) -> Json:
 
 def _container(index: int, resource: str, seat: Seat) -> Json:
     container: Json = {"name": f"gpu-{index}", "resources": {"requests": {resource: 1}, "limits": {resource: 1}}}
+    if resource in CLASSES.values():
+        container["resources"] = {"claims": [{"name": container["name"]}]}
     if seat.has_gke_plugin:
         # GKE's plugin mounts the driver, but leaves it to the image to find it.
         container["env"] = [{"name": "LD_LIBRARY_PATH", "value": "/usr/local/nvidia/lib64:/usr/local/cuda/lib64"}]

@@ -7,13 +7,14 @@ from dataclasses import replace
 from .._connection import Connection
 from .._consent import guard_nodes
 from .._converge import converge
-from .._documents import Json
+from .._documents import Json, without_nulls
 from .._errors import GpuReadyError, raise_errors
 from .._findings import Finding, errors
 from .._kube.workload import gpu_pod_spec
 from .._providers.base import ClusterMissing
 from .._providers.model import Pool, PoolSpec
 from .._run import Run
+from .layout import with_layout_labels
 from .nodes import enforce_on_nodes, with_default_taint
 from .plan import PoolPlan
 from .spec import parse_pool
@@ -42,6 +43,7 @@ class _Job:
         self._params, self._connection, self._run = params, connection, run
         self.cloud = connection.required_cloud("manage node pools")
         self.spec = parse_pool(params, run.findings)
+        self._laid_out = False
 
     def observe(self) -> PoolPlan:
         run, allow_disruption = self._run, self._params["allow_disruption"]
@@ -59,6 +61,8 @@ class _Job:
 
     def _plan(self) -> PoolPlan:
         run, current = self._run, self.cloud.read_pool(self.spec.name)
+        if not self._laid_out:
+            self.spec, self._laid_out = with_layout_labels(self.spec, current, self.cloud, run.findings), True
         design = self.cloud.design_pool(self.spec, current)
         if current is None and not (run.changed or self.cloud.traits.taints_new_pools or errors(design.findings)):
             self.spec = with_default_taint(self.spec, design.wanted.resource_name, self._connection, run)
@@ -83,4 +87,5 @@ def _result(pool: Pool | None, spec: PoolSpec) -> Json | None:
         return None
     # What no cloud stores travels in the result to gpu_driver_install.
     version = pool.driver_version if pool.driver == "managed" else spec.driver_version
-    return replace(pool, driver_version=version, taints=spec.taints.applied_to(pool.taints)).as_result()
+    labels = without_nulls({**pool.labels, **spec.labels})
+    return replace(pool, driver_version=version, taints=spec.taints.applied_to(pool.taints), labels=labels).as_result()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from .._documents import Json, dig, leaves
 from .._findings import Finding
+from .._kube.layout import MIG_CONFIG, PLUGIN_CONFIG
 from .._providers.model import Effect, Pool, Step
 
 _NOT_SETTINGS = (
@@ -49,12 +50,15 @@ class PoolPlan:
             new_taints = set(wanted.taints) - set(current.taints)
             size = current.most_nodes if current.node_count is not None or current.autoscaling else float("inf")
             steering = {key for key in {*current.labels, *wanted.labels} if key.startswith("nvidia.com/")}
+            changed = {key for key in steering if current.labels.get(key) != wanted.labels.get(key)}
             risks = {
                 "zones": not set(current.zones) <= set(wanted.zones),
                 "autoscaling.max": wanted.autoscaling is not None and wanted.most_nodes < size,
                 "taints": any(taint.effect == "NoExecute" for taint in new_taints),
                 "driver": wanted.driver != current.driver and current.brings_device_plugin,
-                "labels": any(current.labels.get(key) != wanted.labels.get(key) for key in steering),
+                "sharing": PLUGIN_CONFIG in changed,
+                "mig": MIG_CONFIG in changed,
+                "labels": bool(changed - {PLUGIN_CONFIG, MIG_CONFIG}),
             }
             found += [change for change, risky in risks.items() if risky]
         return list(dict.fromkeys(found))
@@ -68,7 +72,14 @@ class PoolPlan:
             evidence = f"{', '.join(replacing)} cannot change in place: pool {name} would be deleted and made again"
             fix = "Scarce GPUs may not come back. Add a second pool instead, or set allow_replace: true."
             findings.append(Finding("needs_consent", evidence, fix=fix))
-        if (rolling := self.changes(Effect.ROLLS)) and self.current.node_count != 0 and not allow_disruption:
+        rolling = self.changes(Effect.ROLLS)
+        if (
+            self.wanted
+            and self.wanted.reboots_for_mig
+            and bool(self.wanted.layout.mig) != bool(self.current.layout.mig)
+        ):
+            rolling.append("mig")
+        if rolling and self.current.node_count != 0 and not allow_disruption:
             findings.append(
                 Finding("needs_consent", f"changing {', '.join(rolling)} restarts every node of pool {name}")
             )

@@ -8,12 +8,13 @@ from .._catalog import canonical_name
 from .._documents import Json, without_nulls
 from .._findings import Finding, invalid
 from .._kube.labels import parse_labels
+from .._kube.layout import parse_layout
 from .._kube.taints import parse_taints
-from .._providers.model import NONE, AutoscalingSpec, PoolSpec, Sharing
+from .._providers.model import AutoscalingSpec, PoolSpec
 from .._providers.registry import POOL_OPTIONS
 
 MOST_NODES = 15_000
-_LEAST = {"gpus_per_node": 1, "disk_size_gb": 10, "autoscaling.max": 1, "sharing.clients": 2}
+_LEAST = {"gpus_per_node": 1, "disk_size_gb": 10, "autoscaling.max": 1}
 
 
 def parse_driver_version(given: str | None, problems: list[Finding]) -> str | None:
@@ -24,33 +25,32 @@ def parse_driver_version(given: str | None, problems: list[Finding]) -> str | No
 
 
 def parse_pool(params: Json, problems: list[Finding]) -> PoolSpec:
-    autoscaling, sharing = params["autoscaling"], params["sharing"]
+    autoscaling, layout = params["autoscaling"], parse_layout(params["sharing"], params["mig"], problems)
     given = [name for name in POOL_OPTIONS if params[name] is not None]
     options = {key: value for name in given for key, value in without_nulls(params[name]).items()}
     problems += _range_problems(params)
     if autoscaling and not autoscaling["enabled"] and (autoscaling["min"] or autoscaling["max"]):
         problems.append(invalid("autoscaling has limits although it is not enabled"))
-    if sharing and sharing["strategy"] == NONE and sharing["clients"]:
-        problems.append(invalid("sharing has clients although its strategy is none"))
     return PoolSpec(
         name=params["name"].lower(),
         gpu_type=params["gpu_type"] and canonical_name(params["gpu_type"]),
         zones=tuple(sorted({zone.lower() for zone in params["zones"]})) if params["zones"] else None,
         autoscaling=autoscaling and AutoscalingSpec(**autoscaling),
-        sharing=sharing and Sharing(**sharing),
+        sharing=layout.sharing,
+        mig=layout.mig,
         driver_version=parse_driver_version(params["driver_version"], problems),
         labels=parse_labels("labels", params["labels"], problems),
         taints=parse_taints(params["taints"], problems),
         options=options,
         native=params["native"] or {},
-        **{name: params[name] and params[name].lower() for name in ("machine_type", "mig", "disk_type")},
+        **{name: params[name] and params[name].lower() for name in ("machine_type", "disk_type")},
         **{name: params[name] for name in ("gpus_per_node", "node_count", "os", "driver", "spot", "disk_size_gb")},
     )
 
 
 def _range_problems(params: Json) -> list[Finding]:
     numbers = dict(params)
-    for group in ("autoscaling", "sharing", *POOL_OPTIONS):
+    for group in ("autoscaling", *POOL_OPTIONS):
         numbers |= {f"{group}.{name}": value for name, value in (params[group] or {}).items()}
     problems = []
     for name, value in numbers.items():

@@ -12,12 +12,14 @@ from .._documents import Json
 from .._errors import GpuReadyError
 from .._findings import Finding, invalid
 from .._kube.labels import selects
+from .._kube.layout import NONE as NONE
+from .._kube.layout import Layout
+from .._kube.layout import Sharing as Sharing
 from .._kube.nodes import Node
 from .._kube.taints import GPU_TAINT, Taint, TaintEdit, parse_taints
 from .._kube.workload import Seat
 
 Status = Literal["planned", "busy", "running", "error"]
-NONE = "none"
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,6 @@ class AutoscalingSpec:
     min: int | None = None
     max: int | None = None
     per_zone: bool = False
-
-
-@dataclass(frozen=True)
-class Sharing:
-    strategy: str
-    clients: int | None = None
 
 
 @dataclass(frozen=True)
@@ -118,18 +114,35 @@ class Pool:
         return self.node_count or 0
 
     @property
+    def has_operator_plugin(self) -> bool:
+        return self.driver == "operator" or not self.brings_device_plugin
+
+    @property
+    def layout(self) -> Layout:
+        """The cloud's own settings, or else what the pool's labels ask of the operator."""
+        labelled = Layout.of(self.labels) if self.has_operator_plugin else Layout()
+        return Layout(
+            self.sharing or (labelled.sharing if labelled.clients > 1 else None), self.mig or labelled.profile
+        )
+
+    @property
+    def reboots_for_mig(self) -> bool:
+        """An A100 enters and leaves MIG mode only through a reset, which a virtual machine cannot do."""
+        return self.has_operator_plugin and (self.gpu_type or "").startswith("a100")
+
+    @property
     def devices_per_node(self) -> int:
         """Whole GPUs, or their MIG slices. With an unknown profile, at least one slice each."""
-        return self.gpus_per_node * (mig_slices(self.gpu_type or "", self.mig or "") or 1)
+        return self.gpus_per_node * (mig_slices(self.gpu_type or "", self.layout.mig or "") or 1)
 
     @property
     def offered_per_node(self) -> int:
-        return self.devices_per_node * ((self.sharing and self.sharing.clients) or 1)
+        return self.devices_per_node * self.layout.clients
 
     @property
     def seat(self) -> Seat:
         """For any of its nodes. A provider may add the GPU taint without showing it."""
-        runtime_class = "nvidia" if self.driver == "operator" or not self.brings_device_plugin else None
+        runtime_class = "nvidia" if self.has_operator_plugin else None
         return Seat(
             self.node_labels,
             (GPU_TAINT, *self.taints),
@@ -139,7 +152,12 @@ class Pool:
         )
 
     def as_result(self) -> Json:
-        result = {**asdict(self), "zones": list(self.zones), "taints": list(map(str, self.taints))}
+        result = {
+            **asdict(self),
+            **asdict(self.layout),
+            "zones": list(self.zones),
+            "taints": list(map(str, self.taints)),
+        }
         del result["native"]
         return result
 

@@ -44,7 +44,7 @@ def test_blind(
         return outcomes, seat
     session.forbid_preemption(jobs)
     while True:
-        runner = Runner(kube, watches, None, session, request)
+        runner = Runner(kube, watches, session, request, sees_nodes=False)
         outcome = runner.test({_ANY_NODE: replace(seat, other_than=list(outcomes))}, deadline, run)[_ANY_NODE]
         if outcome.status == UNPLACED:
             break

@@ -12,8 +12,31 @@ from ansible.module_utils.parsing.convert_bool import BOOLEANS_FALSE, BOOLEANS_T
 from .._documents import Json
 from .._findings import Finding, invalid
 from .._kube.labels import as_text, parse_namespace, parse_selector, syntax_problem
+from .._registry import moved, parse_registry
 
 DEFAULT_IMAGE = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04"
+# What runs, which a driver upgrade needs to know too.
+PROGRAM_OPTIONS: dict[str, Json] = {
+    "image": {"type": "str", "default": DEFAULT_IMAGE},
+    "command": {"type": "raw"},
+    "run_as_user": {"type": "int", "default": 65534},
+    "expect": {"type": "str", "default": "Test PASSED"},
+    "namespace": {"type": "str"},
+    "image_pull_secrets": {"type": "list", "elements": "str", "no_log": False},
+}
+OPTIONS: dict[str, Json] = {
+    **PROGRAM_OPTIONS,
+    "registry": {"type": "str"},
+    "node_selector": {"type": "dict"},
+    "resource_name": {"type": "str"},
+    "test_gpus": {"type": "str", "choices": ["1", "all"], "default": "1"},
+    "expected_nodes": {"type": "int"},
+    "scale_from_zero": {"type": "raw", "default": False},
+    "allow_untested": {"type": "list", "elements": "str", "choices": ["busy", "cordoned", "asleep"], "default": []},
+    "max_parallel": {"type": "int", "default": 250},
+    "pools": {"type": "list", "elements": "dict"},
+    "wait_timeout": {"type": "int", "default": 900},
+}
 
 
 @dataclass(frozen=True)
@@ -48,10 +71,11 @@ def parse_request(params: Json, problems: list[Finding]) -> Request:
     for name, least in {"max_parallel": 1, "expected_nodes": 0, "run_as_user": 0}.items():
         if params[name] is not None and params[name] < least:
             problems.append(invalid(f"{name} must be at least {least}"))
+    registry = parse_registry(params["registry"], problems)
     return Request(
         namespace=parse_namespace(params["namespace"], problems),
         selector=parse_selector(params["node_selector"], problems),
-        image=params["image"],
+        image=moved(DEFAULT_IMAGE, registry) if params["image"] == DEFAULT_IMAGE else params["image"],
         pull_secrets=params["image_pull_secrets"] or [],
         command=_command(params["command"], problems),
         run_as_user=params["run_as_user"],

@@ -15,12 +15,13 @@ from .._documents import Json, dig
 from .._errors import ApiError, GpuReadyError, ignoring
 from .._findings import Finding, some
 from .._kube.client import Kube, path
-from .._kube.nodes import Node, condition
+from .._kube.nodes import Node, condition, watched_nodes
 from .._kube.pods import gpu_pods, held_gpus, job_names, node_of
-from .._kube.watch import Query, Watches
+from .._kube.watch import Watches
 from .._kube.workload import Seat
 from .._run import Run
 from .._wait import Deadline, in_parallel
+from .claims import claiming
 from .request import Request
 from .session import Session
 from .triage import Outcome, failed
@@ -44,8 +45,9 @@ class _Trial:
 
 
 class Runner:
-    def __init__(self, kube: Kube, watches: Watches, nodes: Query | None, session: Session, request: Request) -> None:
-        self._kube, self._watches, self._nodes, self._session, self._request = kube, watches, nodes, session, request
+    def __init__(self, kube: Kube, watches: Watches, session: Session, request: Request, *, sees_nodes: bool) -> None:
+        self._kube, self._watches, self._session, self._request = kube, watches, session, request
+        self._sees_nodes = sees_nodes
         self._queue: deque[_Trial] = deque()
         self._running: dict[str, _Trial] = {}
         self._last_motion = time.monotonic()
@@ -53,6 +55,10 @@ class Runner:
         self.outcomes: dict[str, Outcome] = {}
 
     def test(self, seats: Mapping[str, Seat], deadline: Deadline, run: Run) -> dict[str, Outcome]:
+        with claiming(self._kube, self._session.namespace, self._session.run_id, seats) as claimed:
+            return self._test(claimed, deadline, run)
+
+    def _test(self, seats: Mapping[str, Seat], deadline: Deadline, run: Run) -> dict[str, Outcome]:
         self._queue.extend(_Trial(node, seat) for node, seat in seats.items())
         pods: dict[str, Json] = {}
         for _change in self._watches.changes(deadline):
@@ -72,7 +78,8 @@ class Runner:
         return self.outcomes
 
     def _review(self, pods: Mapping[str, Json]) -> None:
-        nodes = {node.name: node for node in map(Node, self._watches.items(self._nodes) if self._nodes else [])}
+        seen = watched_nodes(self._kube, self._watches, self._request.selector) if self._sees_nodes else []
+        nodes = {node.name: node for node in seen}
         slow = any(time.monotonic() - trial.started > _PATIENCE_SECONDS for trial in self._running.values())
         events = self._events() if slow else {}
         due = [trial for trial in self._running.values() if _is_due(trial, pods.get(trial.pod))]
@@ -127,7 +134,7 @@ class Runner:
         """None: go on waiting."""
         if pod and _has_ended(pod):
             return self._read_result(trial, pod, node)
-        if self._nodes and not (node and node.ready):
+        if self._sees_nodes and not (node and node.ready):
             evidence = "the node stopped being Ready during the test" if node else "the node left during the test"
             return Outcome("not_ready", evidence, Finding("node_not_ready", evidence, (trial.node,)))
         if pod is None:
@@ -144,9 +151,9 @@ class Runner:
         return failed(Finding(rule.cause, line, (trial.node,))) if rule and (rule.final or stuck) else None
 
     def _unscheduled(self, trial: _Trial, node: Node, message: str) -> Outcome | None:
-        if node.cordoned:
+        if node.cordoned and not trial.seat.despite_cordon:
             return Outcome("cordoned", "the node is cordoned")
-        if "Insufficient nvidia.com/" in message:
+        if "Insufficient nvidia.com/" in message or "cannot allocate all claims" in message:
             # A job has taken the GPUs since we looked, or another run's test pod has them for a moment.
             jobs = gpu_pods(self._kube, [trial.node])
             held = {name: sum(held_gpus(job)[name] for job in jobs) for name in trial.seat.resources}

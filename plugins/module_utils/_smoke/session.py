@@ -25,11 +25,11 @@ _ADMISSION_LAG = ("no PriorityClass with name", "error looking up service accoun
 class Session:
     def __init__(self, kube: Kube, request: Request, findings: list[Finding]) -> None:
         self._kube, self._request, self._findings = kube, request, findings
-        self._id, self._numbers = secrets.token_hex(4), itertools.count()
+        self.run_id, self._numbers = secrets.token_hex(4), itertools.count()
         self._priority_class: str | None = None
         self._priority, self._started = 0, False
         self.namespace = request.namespace or kube.namespace
-        self.pods = Query(path("pods", self.namespace), f"{SMOKE_LABEL}={self._id}")
+        self.pods = Query(path("pods", self.namespace), f"{SMOKE_LABEL}={self.run_id}")
 
     def __enter__(self) -> Session:
         # A run that is still alive makes its pods again, so there is no need to tell it from a killed one.
@@ -68,11 +68,11 @@ class Session:
         others = [0, *(item["value"] for item in classes), *(pod["spec"].get("priority", 0) for pod in neighbours)]
         if min(others) < default["value"] and default.get("preemptionPolicy") != "Never":
             self._priority = default["value"]
-            self._priority_class = f"gpuready-smoke-{self._id}"
+            self._priority_class = f"gpuready-smoke-{self.run_id}"
             self._create_priority_class()
 
     def _create_priority_class(self) -> None:
-        metadata = {"name": self._priority_class, "labels": {**OWNED, SMOKE_LABEL: self._id}}
+        metadata = {"name": self._priority_class, "labels": {**OWNED, SMOKE_LABEL: self.run_id}}
         self._kube.create(
             path("priorityclasses"), {"metadata": metadata, "value": self._priority, "preemptionPolicy": "Never"}
         )
@@ -80,8 +80,8 @@ class Session:
     def start(self, seat: Seat) -> str:
         """Returns the new pod's name."""
         self._started = True
-        name = f"gpuready-smoke-{self._id}-{next(self._numbers)}"
-        pod = smoke_pod(name, self._id, self._request, seat, self._priority_class)
+        name = f"gpuready-smoke-{self.run_id}-{next(self._numbers)}"
+        pod = smoke_pod(name, self.run_id, self._request, seat, self._priority_class)
         for _attempt in attempts(Deadline(10), longest_pause=0.5):
             try:
                 self._kube.create(self.pods.path, pod)

@@ -13,11 +13,11 @@ from .._diagnosis.symptoms import newest_by_object
 from .._documents import Json
 from .._errors import ApiError, GpuReadyError, ignoring, raise_errors
 from .._findings import Finding, Severity, invalid, skipped
-from .._kube.client import Kube, name_of, path, selector_text
+from .._kube.client import Kube, name_of, path
 from .._kube.labels import selects
-from .._kube.nodes import Node
+from .._kube.nodes import Node, watched_nodes
 from .._kube.pods import by_node, component, gpu_pods
-from .._kube.watch import Query, Watches
+from .._kube.watch import Watches
 from .._kube.workload import Seat, gpu_pod_spec
 from .._providers.model import Pool, pool_of
 from .._readiness import expected_gpus, is_gpu_node, missing_nodes
@@ -35,7 +35,7 @@ from .wake import wake
 def smoke_test(params: Json, connection: Connection, run: Run) -> None:
     request = parse_request(params, run.findings)
     if connection.traits.air_gapped and request.image == DEFAULT_IMAGE:
-        fix = f"Copy {DEFAULT_IMAGE} to your registry, and give that as image, with image_pull_secrets."
+        fix = f"Copy {DEFAULT_IMAGE} to your registry, and give registry or image, with image_pull_secrets."
         run.findings.append(
             invalid(f"provider {connection.provider_name} reaches no public registry, so image is needed", fix)
         )
@@ -59,7 +59,6 @@ class _Test:
     ) -> None:
         self._kube, self._watches, self._session, self._request, self._run = kube, watches, session, request, run
         self._pools, self._deadline = pools, Deadline(request.seconds)
-        self._query = Query(path("nodes"), selector_text(request.selector))
 
     def without_nodes(self, refusal: str) -> list[Finding]:
         request, run = self._request, self._run
@@ -125,7 +124,8 @@ class _Test:
         return found + [replace(clash, severity="warning") for clash in clashes if clash]
 
     def _gpu_nodes(self) -> list[Node]:
-        return [node for node in map(Node, self._watches.items(self._query)) if is_gpu_node(node, self._pools)]
+        nodes = watched_nodes(self._kube, self._watches, self._request.selector)
+        return [node for node in nodes if is_gpu_node(node, self._pools)]
 
     def _outcomes(
         self, nodes: list[Node], pools: list[Pool], pods: dict[str, list[Json]], classes: list[str]
@@ -139,7 +139,7 @@ class _Test:
         outcomes |= _diagnosed(self._kube, [node for node in nodes if node.name in outcomes], outcomes, pods, pools)
         if self._run.check_mode or not seats:
             return outcomes | {name: Outcome("planned") for name in seats}
-        runner = Runner(self._kube, self._watches, self._query, self._session, self._request)
+        runner = Runner(self._kube, self._watches, self._session, self._request, sees_nodes=True)
         return outcomes | runner.test(seats, self._deadline, self._run)
 
 

@@ -10,6 +10,7 @@ from .._diagnosis.engine import shortfall
 from .._diagnosis.facts import sharing_clients
 from .._documents import Json, dig
 from .._findings import Finding, some
+from .._kube.layout import unmet
 from .._kube.nodes import GKE_POOL, Node
 from .._kube.pods import component, held_gpus, is_gpu_job, job_names
 from .._kube.workload import Seat, gpu_pod_spec
@@ -38,7 +39,7 @@ def triage(
     """An outcome without a finding that is `failed` or `not_ready` still needs its diagnosis."""
     if not node.ready:
         return Outcome("cordoned", "the node is being removed") if node.leaving else Outcome("not_ready")
-    if shortfall(node, pool.offered_per_node if pool else 0) and not node.leaving:
+    if (shortfall(node, pool.offered_per_node if pool else 0) or unmet(node)) and not node.leaving:
         return Outcome("failed")
     if node.cordoned:
         return Outcome("cordoned", "the node is cordoned")
@@ -70,12 +71,14 @@ def snippet(node: Node, pods: Sequence[Json], runtime_classes: Collection[str]) 
 
 def _devices(node: Node, pool: Pool | None) -> int:
     """Cards or MIG slices, as opposed to the slots that sharing makes of them."""
-    slots = (pool.sharing.clients if pool and pool.sharing else None) or sharing_clients(node)
+    slots = max(pool.layout.clients if pool else 1, sharing_clients(node))
     return max(sum(node.allocatable.values()) // slots, 1)
 
 
 def _runtime_class(node: Node, pods: Sequence[Json], classes: Collection[str]) -> str | None:
     """A RuntimeClass is cluster-wide and proves nothing about a node. The one its device plugin runs under does."""
+    if node.uses_dra:
+        return None
     plugins = [pod for pod in pods if component(pod) == "device_plugin"]
     if plugins:
         name: str | None = plugins[0]["spec"].get("runtimeClassName")

@@ -1,7 +1,8 @@
 nfd: {enabled: true}
 cdi: {enabled: true}
+mig: {strategy: single}
 hostPaths: {driverInstallDir: /run/nvidia/driver}
-operator: {repository: nvcr.io/nvidia, runtimeClass: nvidia, tolerations: []}
+operator: {repository: nvcr.io/nvidia, runtimeClass: nvidia, tolerations: [], imagePullSecrets: []}
 daemonsets:
   priorityClassName: system-node-critical
   tolerations:
@@ -12,12 +13,29 @@ driver:
   image: driver
   version: DEFAULT_DRIVER
   env: []
-  upgradePolicy: {autoUpgrade: true}
+  manager: {repository: nvcr.io/nvidia/cloud-native, image: k8s-driver-manager, version: DRIVER_MANAGER}
+  upgradePolicy:
+    autoUpgrade: true
+    maxParallelUpgrades: 1
+    maxUnavailable: 25%
+    gpuPodDeletion: {force: false, deleteEmptyDir: false}
 toolkit:
   {enabled: true, repository: nvcr.io/nvidia/k8s, image: container-toolkit, version: v1, installDir: /usr/local/nvidia, env: []}
 validator: {repository: nvcr.io/nvidia, image: gpu-operator, cuda: {env: []}}
-devicePlugin: {enabled: true, repository: nvcr.io/nvidia, image: k8s-device-plugin, version: v1}
+devicePlugin:
+  enabled: true
+  repository: nvcr.io/nvidia
+  image: k8s-device-plugin
+  version: v1
+  config: {create: false, name: "", default: "", data: {}}
 gfd: {enabled: true, repository: nvcr.io/nvidia, image: k8s-device-plugin, version: v1}
+migManager:
+  enabled: true
+  repository: nvcr.io/nvidia/cloud-native
+  image: k8s-mig-manager
+  version: v1
+  env: []
+  config: {create: false, name: "", data: {}}
 dcgmExporter: {enabled: true}
 node-feature-discovery:
   worker:

@@ -2,41 +2,62 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ..._diagnosis.engine import is_controller
+from ..._diagnosis.examiner import Examiner, warnings_in
+from ..._diagnosis.symptoms import newest_by_object
 from ..._documents import Json, dig
 from ..._errors import GpuReadyError, ignoring
 from ..._findings import Finding
 from ..._kube.client import OWNED, Kube, path, selector_text
+from ..._kube.nodes import seconds_since
+from ..._kube.pods import is_ready
 from ..._kube.watch import Query, Watches
 from ..._run import Run
 from ..._wait import Deadline, in_parallel
 from .chart import Chart
 from .helm import HOOK_SECONDS, Helm
+from .lease import SILENT_SECONDS, heartbeat, lease_path
 from .plan import OperatorPlan
-from .release import Installed, find_installed
+from .release import CONTROLLER_LABEL, Installed, find_installed
 
-# Our own Helm runs end within their hook timeout. Someone else's may be waiting for drivers to build.
-_ABANDONED_AFTER = {True: HOOK_SECONDS + 30, False: 1800}
+# Someone else's Helm may be waiting for drivers to build.
+_ABANDONED_SECONDS = 1800
+_UNINSTALL_HOOK_SECONDS = 60
 
 
 def settled_install(kube: Kube, namespace: str | None, deadline: Deadline, run: Run) -> Installed | None:
-    """A pending release may be someone's live run: wait until it ends or is too old for that."""
+    """A pending release may be someone's live run: wait until it ends, falls silent, or is too old for that."""
+    renewed, silence = None, Deadline(SILENT_SECONDS)
     with Watches(kube) as watches:
         for _change in watches.changes(deadline):
             installed = find_installed(kube, namespace)
             release = installed and installed.release
-            if not (installed and release and release.status.startswith("pending")) or run.check_mode:
+            if not (installed and release) or run.check_mode:
                 return installed
-            if release.age > _ABANDONED_AFTER[release.ours]:
+            latest = dig(kube.get(lease_path(installed.namespace)), "spec", "renewTime")
+            if not release.status.startswith("pending"):
+                if latest:
+                    # A run that is alive renews it anyway.
+                    kube.delete(lease_path(installed.namespace))
+                return installed
+            if latest != renewed:
+                renewed, silence = latest, Deadline(SILENT_SECONDS)
+            # A lease from long before this revision began is of another run.
+            killed = renewed and silence.passed and seconds_since(renewed) < release.age + SILENT_SECONDS
+            if killed or release.age > _ABANDONED_SECONDS:
                 return installed
             run.progress(f"Helm release {release.name} is {release.status}; waiting for that run")
             watches.items(Query(path("secrets", installed.namespace), f"owner=helm,name={release.name}"))
     raise GpuReadyError(Finding("timed_out", "another Helm run still holds the operator's release"))
 
 
-def render(helm: Helm, plan: OperatorPlan, chart: Chart) -> None:
+def render(helm: Helm, plan: OperatorPlan, chart: Chart) -> str:
     """Finds what the chart itself refuses, before anything is written."""
     offline = ("--kube-version=1.34.0", "--api-versions=resource.k8s.io/v1/DeviceClass")
-    helm.run(
+    return helm.run(
         "template",
         plan.release_name,
         str(chart.location),
@@ -48,14 +69,51 @@ def render(helm: Helm, plan: OperatorPlan, chart: Chart) -> None:
 
 def deploy(kube: Kube, helm: Helm, plan: OperatorPlan, chart: Chart, installed: Installed | None) -> None:
     release = installed.release if installed else None
-    if release and release.status.startswith("pending"):
+    if release and release.status.startswith(("pending", "uninstalling")):
         # Helm refuses to touch a pending release. Without the record it adopts what that run had made.
         kube.delete(release.record)
     if not release or release.version != plan.version:
         _refresh_crds(kube, chart, plan.values)
     ours = [f"--labels={selector_text(OWNED)}"] if not release or release.ours else []
     options = ("--install", "--reset-values", f"--namespace={plan.namespace}", f"--timeout={HOOK_SECONDS}s", *ours)
-    helm.run("upgrade", plan.release_name, str(chart.location), *options, values=plan.values)
+    # The chart's one hook here updates the CRDs, which is done, and hangs if its image cannot be pulled.
+    hooks = [] if plan.values.get("extraObjects") else ["--no-hooks"]
+    # Server-side, Helm 4 leaves a null where a chart version drops a section's last field, and the CRD refuses that.
+    as_helm_3 = [] if helm.run("version", "--short").startswith("v3") else ["--server-side=false"]
+    with heartbeat(kube, plan.namespace):
+        helm.run("upgrade", plan.release_name, str(chart.location), *options, *hooks, *as_helm_3, values=plan.values)
+
+
+def await_controller(kube: Kube, watches: Watches, namespace: str, deadline: Deadline, run: Run) -> None:
+    """While a new controller cannot start, the old one goes on and all looks well."""
+    examiner, verdict = Examiner(kube), None
+    for _change in watches.changes(deadline):
+        deployments = watches.items(Query(path("deployments", namespace), CONTROLLER_LABEL))
+        if all(map(_is_rolled_out, deployments)):
+            return
+        starting = [pod for pod in watches.items(Query(path("pods", namespace))) if not is_ready(pod)]
+        verdict, _uid = examiner.operator(
+            namespace, starting, newest_by_object(watches.items(warnings_in(namespace)))
+        ) or (None, "")
+        if verdict and verdict.final_after == 0 and not _is_outdated(starting, deployments):
+            raise GpuReadyError(verdict.finding)
+        run.progress("waiting for the operator's controller")
+    timeout = Finding("timed_out", f"the operator's controller was not ready after {deadline.seconds} s")
+    raise GpuReadyError(*([verdict.finding] if verdict else []), timeout)
+
+
+def _is_rolled_out(deployment: Json) -> bool:
+    counts = {dig(deployment, "status", kind, default=0) for kind in ("replicas", "updatedReplicas", "readyReplicas")}
+    return len(counts) == 1 and dig(deployment, "status", "observedGeneration") == deployment["metadata"]["generation"]
+
+
+def _is_outdated(pods: Sequence[Json], deployments: Sequence[Json]) -> bool:
+    """A controller that failed before this run may still be there beside its successor, or ahead of it."""
+    return sum(map(is_controller, pods)) > 1 or any(
+        dig(each, "status", "observedGeneration") != each["metadata"]["generation"]
+        or not dig(each, "status", "updatedReplicas")
+        for each in deployments
+    )
 
 
 def _refresh_crds(kube: Kube, chart: Chart, values: Json) -> None:
@@ -67,9 +125,18 @@ def _refresh_crds(kube: Kube, chart: Chart, values: Json) -> None:
 
 
 def uninstall(kube: Kube, helm: Helm, installed: Installed, name: str) -> None:
-    # The hooks run the operator's image, and hang if that cannot be pulled. A GPUCluster needs them, though.
-    skip_hooks = not dig(installed.controller, "status", "readyReplicas")
+    """The hooks tidy up, but hang if their images cannot be pulled. Only a GPUCluster cannot go without them."""
+    command = ("uninstall", name, f"--namespace={installed.namespace}", "--ignore-not-found")
     with ignoring(404):
-        skip_hooks = skip_hooks and not next(kube.items("/apis/nvidia.com/v1alpha1/gpuclusters"), None)
-    options = (f"--namespace={installed.namespace}", f"--timeout={HOOK_SECONDS}s", "--ignore-not-found")
-    helm.run("uninstall", name, *options, *(["--no-hooks"] if skip_hooks else []))
+        if next(kube.items("/apis/nvidia.com/v1alpha1/gpuclusters"), None):
+            helm.run(*command, f"--timeout={HOOK_SECONDS}s")
+            return
+    if (
+        installed.controller
+        and dig(installed.controller, "status", "readyReplicas")
+        and _is_rolled_out(installed.controller)
+    ):
+        with suppress(GpuReadyError):
+            helm.run(*command, f"--timeout={_UNINSTALL_HOOK_SECONDS}s")
+            return
+    helm.run(*command, "--no-hooks")

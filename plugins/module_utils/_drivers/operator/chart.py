@@ -25,7 +25,7 @@ UNIVERSAL_DRIVER = "580.126.20"
 _REFERENCE = re.compile(r"(toYaml |toJson )?\$?\.Values((?:\.\w+)+)")
 
 
-def _yaml_documents(text: bytes) -> list[Any]:
+def yaml_documents(text: bytes) -> list[Any]:
     with needing("PyYAML"):
         import yaml
 
@@ -38,7 +38,7 @@ class Chart:
     files: Mapping[str, bytes]
 
     def _document(self, name: str) -> Json:
-        return next(iter(_yaml_documents(self.files.get(name, b""))), {})
+        return next(iter(yaml_documents(self.files.get(name, b""))), {})
 
     @property
     def name(self) -> str | None:
@@ -55,13 +55,13 @@ class Chart:
     def crds(self) -> Iterator[Json]:
         for name, content in self.files.items():
             if re.fullmatch(r"(charts/[^/]+/)?crds/.*\.ya?ml", name):
-                yield from _yaml_documents(content)
+                yield from yaml_documents(content)
 
     def unknown_values(self, values: Json) -> list[Finding]:
         """The chart has no schema, so what it has is read off its defaults and its templates."""
         defaults: set[KeyPath] = set()
         used: set[KeyPath] = set()
-        free_form: set[KeyPath] = {("global",)}
+        free_form: set[KeyPath] = {("global",), ("gpuready",)}
         for name, content in self.files.items():
             subchart = tuple(re.findall(r"^charts/([^/]+)/", name))
             if re.fullmatch(r"charts/[^/]+\.tgz", name):

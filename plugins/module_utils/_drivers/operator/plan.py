@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from ..._documents import Json, dig, merged, put, version_numbers
+from ..._documents import Json, dig, leaves, merged, put, version_numbers, without
 from ..._findings import Finding, invalid
 from ..._kube.labels import placed_on
 from ..._kube.nodes import GKE_POOL, OPERATOR_OPT_OUT, OPERATOR_PRESENT, Node
@@ -13,12 +14,14 @@ from ..._kube.taints import GPU_TAINT
 from ..fleet import Fleet, Group
 from ..installer import HOST_DRIVER_DIR
 from ..request import Request
-from . import placement, platforms
+from . import airgap, placement, platforms, sharing, versions
 from . import values as chart_values
 from .chart import CHART_NAME, Chart, is_local, open_chart
 from .release import DEFAULT_NAMESPACE, Installed, Release
+from .sharing import Layouts, ReadConfig
 
 Pull = Callable[[str | None, str], Chart]
+ReadConfigMap = Callable[[str, str], Json]
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,14 @@ class OperatorPlan:
     version: str = ""
     driver_version: str | None = None
     values: Json = field(default_factory=dict)
+    # The values with their defaults. For an operator that something else manages, its policy.
+    effective: Json = field(default_factory=dict)
+    effective_before: Json = field(default_factory=dict)
+    defaults: Json = field(default_factory=dict)
+    layouts: Layouts = field(default_factory=Layouts)
     chart: Chart | None = None  # set only if the release must change
     disruptive: tuple[str, ...] = ()
+    driver_changes: tuple[str, ...] = ()  # those of them that alter the driver's pod
 
 
 def served_nodes(fleet: Fleet) -> list[Node]:
@@ -41,18 +50,28 @@ def served_nodes(fleet: Fleet) -> list[Node]:
 
 
 def plan_operator(
-    request: Request, fleet: Fleet, installed: Installed | None, pull: Pull, findings: list[Finding]
+    request: Request,
+    fleet: Fleet,
+    installed: Installed | None,
+    pull: Pull,
+    read: ReadConfigMap,
+    findings: list[Finding],
 ) -> OperatorPlan:
     planner = _Planner(request, fleet, installed.release if installed else None, findings)
     namespace = installed.namespace if installed else request.namespace or DEFAULT_NAMESPACE
     if request.namespace not in (None, namespace):
         findings.append(Finding("left_alone", f"the operator stays in namespace {namespace}", severity="warning"))
+    live, layouts = (
+        dig(installed and installed.policy, "spec", default={}),
+        sharing.gather_layouts(request, fleet, findings),
+    )
     if not (installed and installed.other_manager):
-        return planner.plan_release(namespace, pull)
-    if request.values or request.chart_version or request.driver_version:
-        evidence = f"{installed.other_manager} manages the operator, so values and versions cannot be applied"
+        return planner.plan_release(namespace, pull, layouts, live, partial(read, namespace))
+    if given := [name for name in request.release_options if name not in ("sharing", "mig", "host_driver")]:
+        evidence = f"{installed.other_manager} manages the operator, so {', '.join(given)} cannot be applied"
         findings.append(Finding("left_alone", evidence))
-    return planner.plan_around(namespace, dig(installed.policy, "spec", default={}))
+    findings += sharing.check_configuration(live, layouts, partial(read, namespace))
+    return replace(planner.plan_around(namespace, live), effective=live, effective_before=live, layouts=layouts)
 
 
 class _Planner:
@@ -79,7 +98,7 @@ class _Planner:
             )
         return OperatorPlan(namespace, self._on_gke, self._nodes, [])
 
-    def plan_release(self, namespace: str, pull: Pull) -> OperatorPlan:
+    def plan_release(self, namespace: str, pull: Pull, layouts: Layouts, live: Json, read: ReadConfig) -> OperatorPlan:
         request, release = self._request, self._release
         chart = open_chart(request.chart_ref) if request.chart_ref and is_local(request.chart_ref) else None
         source, version = request.chart_ref or self._advised.get("chart_ref"), self._version(chart)
@@ -91,6 +110,8 @@ class _Planner:
         values = chart_values.overlaid(self._base_values(version), request.values)
         asked_driver = self._set_driver(values, defaults, version)
         self._place(values, defaults)
+        airgap.apply_air_gap(values, defaults, request)
+        self._findings += sharing.configure(values, defaults, layouts, live, read)
 
         effective = merged(defaults, values)
         specs = placement.discovery_specs(self._fleet, effective, namespace if release else None)
@@ -104,12 +125,24 @@ class _Planner:
             version=version,
             driver_version=asked_driver,
             values=values,
+            effective=effective,
+            effective_before=merged(release.defaults, release.values) if release else effective,
+            defaults=defaults,
+            layouts=layouts,
         )
         if release and (release.status, release.version, release.values) == ("deployed", version, values):
             return plan
         chart = chart or pull(source, version)
         self._findings += chart.unknown_values(request.values)
-        return replace(plan, chart=chart, disruptive=_disruptive(release, version, values))
+        if release and version != release.version:
+            inherited = without(values, *(path for path, _value in leaves(request.values)))
+            self._findings += [replace(found, severity="warning") for found in chart.unknown_values(inherited)]
+            self._findings += [] if request.allow_version_skip else versions.skipped_lines(release.version, version)
+        changes = _changes(release, version, values)
+        repair = (f"repairing the {release.status} release",) if release and release.status != "deployed" else ()
+        return replace(
+            plan, chart=chart, disruptive=(*repair, *changes), driver_changes=chart_values.in_driver_pod(changes)
+        )
 
     def _version(self, local: Chart | None) -> str:
         asked = self._request.chart_version
@@ -127,9 +160,12 @@ class _Planner:
 
     def _base_values(self, version: str) -> Json:
         if release := self._release:
-            # A new chart has a new default driver; the installed one stays until the user names another.
-            driver = dig(merged(release.defaults, release.values), "driver", "version")
-            return merged(release.values, {"driver": {"version": driver}} if version != release.version else {})
+            values = airgap.without_registry(release.values, release.defaults)
+            return (
+                values
+                if version == release.version
+                else versions.carried_over(replace(release, values=values), version)
+            )
         host_driver = self._request.host_driver
         if host_driver is None and (builds := dig(self._request.values, "driver", "enabled")) is not None:
             host_driver = not builds
@@ -183,11 +219,10 @@ def _system(node: Node) -> str:
     return " ".join([*image.split()[:1], *map(str, version_numbers(image)[:1])])
 
 
-def _disruptive(release: Release | None, version: str, values: Json) -> tuple[str, ...]:
+def _changes(release: Release | None, version: str, values: Json) -> tuple[str, ...]:
+    """Those that can disturb GPU pods."""
     if release is None:
         return ("installing the operator",)
-    if release.status != "deployed":
-        return (f"repairing the {release.status} release",)
     if version != release.version:
         return ("chart_version",)
     return tuple(chart_values.disruptive_changes(release.defaults, release.values, values))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..._documents import Json, merged, version_numbers
+from ..._documents import Json, version_numbers
 from ..._findings import Finding, invalid
 from ..._kube.nodes import GKE_POOL, Node
 from ..fleet import Group
 from ..installer import HOST_DRIVER_DIR
+from .versions import with_cdi_default
 
 _RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"
 _MICROK8S = "/var/snap/microk8s"
@@ -54,7 +55,7 @@ def first_install_values(
         # One release has one way to a driver, and on COS that can only be Google's installer.
         if not (host_driver or any(group.gke_os == "cos" for group in groups)):
             return {}
-        return merged(_GKE_INSTALLER, {"cdi": {"default": True}} if version_numbers(version) < (25, 10) else {})
+        return with_cdi_default(_GKE_INSTALLER, version)
 
     values: Json = {}
     if any(node.info("containerRuntimeVersion").startswith("containerd://1.6.") for node in nodes):

@@ -5,21 +5,23 @@ from __future__ import annotations
 import base64
 import gzip
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..._documents import Json, dig
+from ..._documents import Json, dig, merged
 from ..._errors import ignoring
 from ..._kube.client import Kube, is_ours, labels_of, path
 from ..._kube.nodes import seconds_since
 from .chart import CHART_NAME
 
 DEFAULT_NAMESPACE = "gpu-operator"
+CONTROLLER_LABEL = "app.kubernetes.io/component=gpu-operator"
 _OTHER_MANAGERS = {
     "helm.toolkit.fluxcd.io/name": "Flux",
     "argocd.argoproj.io/instance": "Argo CD",
     "argocd.argoproj.io/tracking-id": "Argo CD",
     "objectset.rio.cattle.io/hash": "Rancher",
     "olm.owner": "OLM",
+    "addonmanager.kubernetes.io/mode": "the cluster's add-on manager",
 }
 
 
@@ -30,10 +32,11 @@ class Release:
     status: str  # of the newest revision
     age: float  # seconds
     record: str  # the Secret of the newest revision
-    # These three are of the last revision that was deployed, if any was.
+    # The rest is of the last revision that was deployed, if any was.
     version: str
     defaults: Json
     values: Json
+    manifest: str
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def read_policy(kube: Kube) -> Json | None:
 def find_installed(kube: Kube, namespace: str | None) -> Installed | None:
     """Whatever its name and namespace. `namespace` is only where a failed install may have left a record."""
     policy = read_policy(kube)
-    deployments = kube.items(path("deployments"), "app.kubernetes.io/component=gpu-operator")
+    deployments = kube.items(path("deployments"), CONTROLLER_LABEL)
     controller = next(deployments, None)
     marks: dict[str, str] = {}
     for item in filter(None, (policy, controller)):
@@ -68,6 +71,7 @@ def find_installed(kube: Kube, namespace: str | None) -> Installed | None:
         records = marks.get("meta.helm.sh/release-namespace", home)
         release = _read_release(kube, records, marks.get("meta.helm.sh/release-name", CHART_NAME))
         home = records if release else home
+        release = release and _with_live_driver(release, policy)
     if not (release or policy or controller):
         return None
     return Installed(
@@ -95,7 +99,16 @@ def _read_release(kube: Kube, namespace: str, name: str) -> Release | None:
         version="v" + stored["chart"]["metadata"]["version"].removeprefix("v"),
         defaults=stored["chart"].get("values") or {},
         values=stored.get("config") or {},
+        manifest=stored.get("manifest") or "",
     )
+
+
+def _with_live_driver(release: Release, policy: Json | None) -> Release:
+    """NVIDIA's guide upgrades a driver by patching the policy. Sending the recorded version would undo that."""
+    live = dig(policy, "spec", "driver", "version")
+    if live is None or live == str(dig(merged(release.defaults, release.values), "driver", "version")):
+        return release
+    return replace(release, values=merged(release.values, {"driver": {"version": live}}))
 
 
 def _decode(secret: Json) -> Json:

@@ -26,6 +26,11 @@ CONTROLLER_TOLERATIONS = (
 _HARMLESS = (
     DISCOVERY_TOLERATIONS,
     (*NFD_WORKER, "affinity"),
+    # These two concern the nodes whose layout they change, which `reshaping` finds.
+    ("devicePlugin", "config"),
+    ("migManager", "config"),
+    ("migManager", "env"),
+    ("driver", "upgradePolicy"),
     ("dcgm",),
     ("dcgmExporter",),
     ("gfd",),
@@ -33,6 +38,8 @@ _HARMLESS = (
     ("operator", "resources"),
     ("operator", "logging"),
 )
+# A change under these makes the operator upgrade every node's driver.
+_IN_DRIVER_POD = ("chart_version", "daemonsets", "driver", "gdrcopy", "gds", "hostPaths")
 
 
 def default_version(models: Sequence[GpuModel | None]) -> str:
@@ -64,11 +71,14 @@ def seat_controllers(values: Json, defaults: Json, nodes: Sequence[Node], taints
             tolerate(values, defaults, path, taints)
 
 
-def set_environment(values: Json, defaults: Json, path: KeyPath, variables: Mapping[str, str]) -> None:
+def set_environment(
+    values: Json, defaults: Json, path: KeyPath, variables: Mapping[str, str], *, replacing: bool = False
+) -> None:
     present = dig(merged(defaults, values), *path, default=[])
-    names = {entry.get("name") for entry in present}
-    if new := [{"name": name, "value": value} for name, value in variables.items() if name not in names]:
-        put(values, path, [*present, *new])
+    ours = {name: {"name": name, "value": value} for name, value in variables.items()}
+    theirs = {entry.get("name"): entry for entry in present}
+    if (entries := list((theirs | ours | ({} if replacing else theirs)).values())) != list(theirs.values()):
+        put(values, path, entries)
 
 
 def asked_driver(request: Request, groups: Sequence[Group], problems: list[Finding]) -> str | None:
@@ -111,3 +121,7 @@ def fit_to_gpus(
 def disruptive_changes(defaults: Json, before: Json, after: Json) -> list[str]:
     changed = differences(merged(defaults, before), merged(defaults, after))
     return [".".join(path) for path in changed if not any(path[: len(safe)] == safe for safe in _HARMLESS)]
+
+
+def in_driver_pod(changes: Iterable[str]) -> tuple[str, ...]:
+    return tuple(change for change in changes if change.partition(".")[0] in _IN_DRIVER_POD)

@@ -81,7 +81,7 @@ def _driver(pool: Pool) -> Iterator[Finding]:
         yield invalid("the Ubuntu driver installer cannot partition GPUs", "Use os: cos or driver: managed for mig.")
     if pool.driver == "operator" and (pool.mig or pool.sharing):
         evidence = "sharing and mig are done by GKE's device plugin, which driver: operator turns off"
-        yield invalid(evidence, "Use driver: managed or daemonset, or configure the operator through its values.")
+        yield invalid(evidence, "Name them again, so that the operator takes them over, or set them to none.")
 
 
 def _sharing(pool: Pool) -> Iterator[Finding]:

@@ -2,9 +2,11 @@ apiVersion: nvidia.com/v1
 kind: ClusterPolicy
 metadata: {name: cluster-policy}
 spec:
-  {{- range $section := list "cdi" "hostPaths" "daemonsets" "driver" "toolkit" "devicePlugin" "gfd" "dcgmExporter" }}
+  {{- range $section := list "cdi" "mig" "hostPaths" "daemonsets" "toolkit" "devicePlugin" "gfd" "migManager" "dcgmExporter" }}
   {{ $section }}: {{ get $.Values $section | toJson }}
   {{- end }}
+  {{- $driver := get .Values "driver" }}
+  driver: {{ merge (dict "upgradePolicy" (dict "podDeletion" $driver.upgradePolicy.gpuPodDeletion)) $driver | toJson }}
   validator: {{ merge (dict "version" .Chart.AppVersion) (get .Values "validator") | toJson }}
 ---
 apiVersion: apps/v1
@@ -21,6 +23,7 @@ spec:
     spec:
       priorityClassName: system-node-critical
       tolerations: {{ toJson .Values.operator.tolerations }}
+      imagePullSecrets: [{{ range .Values.operator.imagePullSecrets }}{name: {{ . }}},{{ end }}]
       containers:
         - name: gpu-operator
           image: {{ .Values.operator.repository }}/gpu-operator:{{ .Chart.AppVersion }}

@@ -13,7 +13,8 @@ spec:
       tolerations: {{ toJson .Values.worker.tolerations }}
       affinity: {{ toJson .Values.worker.affinity }}
       nodeSelector: {{ toJson .Values.worker.nodeSelector }}
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       containers:
-        - {name: worker, image: registry.k8s.io/nfd/node-feature-discovery}
+        - {name: worker, image: "{{ .Values.image.repository }}:v1"}
       volumes:
         - {name: sys, hostPath: {path: /sys}}

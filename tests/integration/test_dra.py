@@ -1,0 +1,51 @@
+from tests.lab.dra import offer_through_dra, run_claiming_job
+from tests.lab.machine import Machine
+from tests.lab.programs import until
+from tests.tasks import Module
+
+DRIVER = "580.126.20"
+
+
+def machine(name, gpus):
+    return Machine(name, gpus, "NVIDIA-H100-80GB-HBM3", host_driver=DRIVER)
+
+
+def test_a_cluster_with_only_dra_is_proven_by_claims_and_gets_no_second_owner(lab, kube):
+    offer_through_dra(lab, machine("a", 2), machine("b", 1))
+    assert kube.driver()["owners"] == {"a": "managed", "b": "managed"} and lab.plane.writes() == []
+    result = kube.smoke(test_gpus="all")
+    assert result["proven"] and [node["tested"] for node in result["nodes"]] == [
+        {"gpu.nvidia.com": 2},
+        {"gpu.nvidia.com": 1},
+    ]
+    assert result["pod_snippets"]["-"]["resourceClaims"] == [{"name": "gpu-0", "resourceClaimTemplateName": "one-gpu"}]
+    assert lab.api.list("resourceclaimtemplates") == []
+    until(lambda: not lab.api.list("resourceclaims"), "the claims to go with their pods")
+
+
+def test_mig_devices_are_claimed_by_their_own_class(lab, kube):
+    offer_through_dra(lab, machine("a", 7), kind="mig")
+    assert kube.smoke()["nodes"][0]["tested"] == {"mig.nvidia.com": 1}
+
+
+def test_claims_count_as_use(lab, kube, tmp_path):
+    offer_through_dra(lab, machine("full", 2), machine("half", 2))
+    run_claiming_job(lab, "big", "full", 2)
+    run_claiming_job(lab, "small", "half", 1)
+    info = Module("gpu_info", tmp_path, kubeconfig=lab.plane.kubeconfig)()
+    full, half = info["nodes"]
+    assert info["healthy"] and (full["gpu"], full["count"], full["driver_version"], full["cuda_version"]) == (
+        "h100",
+        2,
+        DRIVER,
+        "13.0",
+    )
+    assert full["holders"] == [{"pod": "default/big", "gpus": {"gpu.nvidia.com": 2}}]
+    assert (full["free"], half["free"]) == ({}, {"gpu.nvidia.com": 1})
+    assert kube.smoke(allow_untested=["busy"], test_gpus="all").statuses == {"full": "busy", "half": "passed"}
+
+
+def test_a_gpu_node_whose_slice_is_gone_fails(lab, kube):
+    offer_through_dra(lab, machine("good", 1))
+    lab.kubelets.add(Machine("lost", 1, labels={"nvidia.com/gpu.present": "true"}))
+    assert kube.smoke.fails().statuses == {"good": "passed", "lost": "failed"}
