@@ -199,6 +199,9 @@ def test_check_mode_shows_the_change_and_writes_nothing(cloud):
         ({**T4, "zones": ["europe-west4-a"]}, "not in us-central1"),
         ({**T4, "zones": [A, B], "node_count": 3}, "evenly"),
         ({**T4, "mig": "1g.5gb"}, "no MIG profile"),
+        ({"gpu_type": "rtx-pro-6000", "mig": "1g.24gb+gfx"}, "1g.24gb.gfx"),
+        ({"gpu_type": "rtx-pro-6000", "machine_type": "g4-standard-24", "os": "ubuntu"}, "part of a GPU"),
+        ({"gpu_type": "l4", "disk_type": "pd-standard"}, "cannot boot from pd-standard"),
         ({"gpu_type": "a100", "mig": "4g.20gb"}, "no MIG profile"),
         ({**T4, "sharing": {"strategy": "time-sharing", "clients": 500}}, "from 2 to 48"),
         ({**T4, "os": "ubuntu", "driver_version": "latest"}, "only on os: cos"),
@@ -223,6 +226,10 @@ def test_refuses_before_writing(cloud, options, words):
 def test_the_cluster_itself_can_rule_a_pool_out(cloud):
     cloud.state.document["currentMasterVersion"] = "1.28.3-gke.100"
     assert "1.29.2-gke.1108000" in cloud.pool.fails(**T4, gke_options={"sandbox": True})["msg"]
+    assert "1.32.2-gke.1652000" in cloud.pool.fails(gpu_type="t4", **FLEX, gke_options={"flex_start": True})["msg"]
+    assert "1.32.2-gke.1586000" in cloud.pool.fails(gpu_type="b200", mig="1g.23gb")["msg"]
+    assert "1.33.0-gke.1636000" in cloud.pool.fails(gpu_type="gb200", mig="1g.23gb")["msg"]
+    assert "1.34.0-gke.1662000" in cloud.pool.fails(gpu_type="rtx-pro-6000")["msg"]
     cloud.state.document["autopilot"] = {"enabled": True}
     assert "Autopilot" in cloud.pool.fails(**T4)["msg"]
 
@@ -365,3 +372,21 @@ def test_spot_and_preemptible_nodes_draw_on_the_preemptible_quota(cloud):
     cloud.server.quota["PREEMPTIBLE_NVIDIA_T4_GPUS"] = 1
     for kind in ({"spot": True}, {"native": {"config": {"preemptible": True}}}):
         assert "PREEMPTIBLE_NVIDIA_T4_GPUS is 1" in cloud.pool.fails(**T4, node_count=2, **kind)["msg"]
+
+
+def test_a_mig_profile_with_a_suffix_is_spelt_as_in_gke(cloud):
+    assert cloud.pool(gpu_type="rtx-pro-6000", mig="1g.24gb.gfx")["pool"]["mig"] == "1g.24gb.gfx"
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ({"gpu_type": "p100"}, {"gpu_type": "t4"}),
+        ({"gpu_type": "h100", "gpus_per_node": 4}, {"spot": True}),
+        ({"gpu_type": "h200"}, {"spot": True}),
+        ({"gpu_type": "gb200", "spot": True}, {"spot": False, "gke_options": {"reservation": "mine"}}),
+    ],
+)
+def test_gpus_that_google_does_not_sell_on_demand_get_a_warning(cloud, options, remedy):
+    assert "unusual_setting" in cloud.pool(**options, check=True).warnings
+    assert "unusual_setting" not in cloud.pool(**options | remedy, check=True).warnings

@@ -207,6 +207,8 @@ def validate(pool):
     config, scaling = pool["config"], pool.get("autoscaling", {})
     if scaling.get("maxNodeCount") and scaling.get("totalMaxNodeCount"):
         raise bad_request("Total and per-zone limits exclude each other.")
+    if config["diskType"] == "pd-standard" and config["machineType"].startswith(("g2-", "a3-")):
+        raise bad_request(f"Machine type {config['machineType']} does not support pd-standard.")
     for gpu in config.get("accelerators", []):
         if not compute.fits(config["machineType"], gpu["acceleratorType"], int(gpu["acceleratorCount"])):
             raise bad_request(f"Machine type {config['machineType']} does not support these accelerators.")

@@ -16,11 +16,20 @@ from .settings import scope_urls
 _NAME = re.compile(r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?")
 _MOST_CLIENTS = 48
 _MOST_CLIENTS_BEFORE_VOLTA = 16
+# GKE writes NVIDIA's plus signs as dots.
+_SUFFIXED_MIG = {
+    "rtx-pro-6000": (
+        *("1g.24gb.me", "1g.24gb.gfx", "1g.24gb.me.all", "1g.24gb-me"),
+        *("2g.48gb.gfx", "2g.48gb.me.all", "2g.48gb-me", "4g.96gb.gfx"),
+    )
+}
+_FRACTIONAL_MACHINES = ("g4-standard-6", "g4-standard-12", "g4-standard-24")
 _STORAGE_SCOPES = ("cloud-platform", "devstorage.read_only", "devstorage.read_write", "devstorage.full_control")
 
 
 def pool_problems(pool: Pool, cluster: Json, region: str) -> list[Finding]:
-    found = [*_machine(pool), *_driver(pool), *_sharing(pool), *_provisioning(pool), *_version_floors(pool, cluster)]
+    found = [*_machine(pool), *_driver(pool), *_sharing(pool), *_provisioning(pool), *_supply(pool)]
+    found += _version_floors(pool, cluster)
     if not _NAME.fullmatch(pool.name):
         found.append(
             invalid(f"name {pool.name!r} must be up to 40 letters, digits and hyphens, starting with a letter")
@@ -57,11 +66,24 @@ def _machine(pool: Pool) -> Iterator[Finding]:
             yield invalid(evidence, "Leave machine_type out to have it derived.")
     if known and known.needs_hyperdisk and (pool.disk_type or "").startswith("pd-"):
         yield invalid(f"{machine} boots only from Hyperdisk, not from {pool.disk_type}")
-    if pool.gpu_type == "h100" and count < 8 and not (pool.spot or pool.options["flex_start"]):
-        yield _advice("Google offers fewer than 8 H100s on a node only with Spot or flex start")
+    if pool.disk_type == "pd-standard" and pool.gpu_type in ("l4", "h100", "h100-mega"):
+        yield invalid(f"{machine} cannot boot from pd-standard", "Use pd-balanced or pd-ssd.")
     ssds = pool.options["local_ssd_count"] + pool.options["local_nvme_block_count"]
     if ssds and ssds != (attached := LOCAL_SSDS.get(machine or "", ssds)):
         yield invalid(f"{machine} has exactly {attached} local SSDs, not {ssds}")
+
+
+def _supply(pool: Pool) -> Iterator[Finding]:
+    interruptible = pool.spot or pool.options["flex_start"]
+    reserved = pool.options["reservation"] not in ("any", "none")
+    if pool.gpu_type == "p100":
+        yield _advice("Google ended support for the P100 on 15 September 2026")
+    if pool.gpu_type == "h100" and pool.gpus_per_node < 8 and not interruptible:
+        yield _advice("Google offers fewer than 8 H100s on a node only with Spot or flex start")
+    if pool.gpu_type in ("h200", "b200") and not (interruptible or reserved):
+        yield _advice(f"Google offers the {pool.gpu_type} only with a reservation, Spot or flex start")
+    if pool.gpu_type in ("gb200", "gb300") and not reserved:
+        yield _advice(f"Google offers the {pool.gpu_type} only with a reservation")
 
 
 def _driver(pool: Pool) -> Iterator[Finding]:
@@ -86,9 +108,10 @@ def _driver(pool: Pool) -> Iterator[Finding]:
 
 def _sharing(pool: Pool) -> Iterator[Finding]:
     model = MODELS.get(pool.gpu_type or "")
-    if model and pool.mig and re.split(r"[+-]", pool.mig)[0] not in model.mig_slices:
-        offered = ", ".join(model.mig_slices) or "none"
-        yield invalid(f"the {model.name} has no MIG profile {pool.mig}; it has: {offered}")
+    if model and pool.mig and pool.mig not in (offered := (*model.mig_slices, *_SUFFIXED_MIG.get(model.name, ()))):
+        yield invalid(f"the {model.name} has no MIG profile {pool.mig}; it has: {', '.join(offered) or 'none'}")
+    if pool.machine_type in _FRACTIONAL_MACHINES and (pool.mig or pool.sharing or pool.os == "ubuntu"):
+        yield invalid(f"{pool.machine_type} has part of a GPU, which rules out mig, sharing and os: ubuntu")
     if pool.sharing:
         early_mps = pool.sharing.strategy == "mps" and model and model.family == "pascal"
         most = _MOST_CLIENTS_BEFORE_VOLTA if early_mps else _MOST_CLIENTS
@@ -123,6 +146,10 @@ def _version_floors(pool: Pool, cluster: Json) -> Iterator[Finding]:
     floors = {
         "driver: managed": ("1.27.2-gke.1200", pool.driver == "managed"),
         "MPS": ("1.27.7-gke.1088000", pool.sharing and pool.sharing.strategy == "mps"),
+        "flex_start": ("1.32.2-gke.1652000", pool.options["flex_start"]),
+        "MIG on the b200": ("1.32.2-gke.1586000", pool.mig and pool.gpu_type == "b200"),
+        "MIG on the gb200": ("1.33.0-gke.1636000", pool.mig and pool.gpu_type == "gb200"),
+        "the rtx-pro-6000": ("1.34.0-gke.1662000", pool.gpu_type == "rtx-pro-6000"),
         "Sandbox with GPUs": ("1.29.2-gke.1108000", pool.options["sandbox"]),
     }
     for feature, (floor, used) in floors.items():
