@@ -78,4 +78,5 @@ def covers(actual: Any, wanted: Any) -> bool:
 
 def version_numbers(version: str) -> tuple[int, ...]:
     """`v1.30.1-gke.1156000` as (1, 30, 1, 1156000), for ordering."""
-    return tuple(int(number) for number in re.findall(r"\d+", version))
+    # Python refuses to convert a number of thousands of digits.
+    return tuple(int(number[:100]) for number in re.findall(r"[0-9]+", version))

@@ -1,16 +1,28 @@
+import re
+
 import pytest
-from ansible_collections.gpuready.k8s.plugins.module_utils._catalog import model_of_product
+from ansible_collections.gpuready.k8s.plugins.module_utils._catalog import canonical_name, model_of_product
+from ansible_collections.gpuready.k8s.plugins.module_utils._documents import covers, merged, version_numbers
 from ansible_collections.gpuready.k8s.plugins.module_utils._kube.client import selector_text
-from ansible_collections.gpuready.k8s.plugins.module_utils._kube.labels import parse_selector
+from ansible_collections.gpuready.k8s.plugins.module_utils._kube.labels import parse_labels, parse_selector
 from ansible_collections.gpuready.k8s.plugins.module_utils._kube.pods import held_gpus
 from ansible_collections.gpuready.k8s.plugins.module_utils._kube.taints import Taint, parse_taints, tolerating
-from hypothesis import given
+from ansible_collections.gpuready.k8s.plugins.module_utils._pools.spec import parse_driver_version
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 NAMES = st.from_regex(r"[a-z0-9]([A-Za-z0-9_.-]{0,5}[a-z0-9])?", fullmatch=True)
 KEYS = st.builds("".join, st.tuples(st.sampled_from(["", "example.com/"]), NAMES))
 TAINTS = st.builds(Taint, KEYS, st.just("") | NAMES, st.sampled_from(["NoSchedule", "PreferNoSchedule", "NoExecute"]))
 TAINT_LISTS = st.lists(TAINTS, max_size=6, unique_by=lambda taint: (taint.key, taint.effect))
+# Near misses: digits and letters that only Unicode counts as such, separators, and words that mean something.
+PIECES = (*"aZ0v=:-_./, \0\n\u00b2\u0663\u0130\u017f", "580", "NoSchedule", "latest", "9" * 5000)
+NEAR_MISSES = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | NEAR_MISSES | NAMES | st.text(max_size=8)
+ANYTHING = st.recursive(
+    SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NEAR_MISSES, inner, max_size=3), max_leaves=8
+)
+thoroughly = settings(max_examples=400)
 
 
 @given(TAINTS)
@@ -24,6 +36,71 @@ def test_any_text_is_a_taint_or_a_problem(text):
     problems = []
     edit = parse_taints([text], problems)
     assert len(edit.add) + len(edit.remove) + len(problems) == 1
+
+
+@thoroughly
+@given(
+    ANYTHING
+    | st.builds("{}={}:NoExecute".format, NEAR_MISSES | KEYS, NEAR_MISSES | NAMES)
+    | st.fixed_dictionaries({"key": KEYS | ANYTHING, "value": ANYTHING, "effect": st.just("no_schedule") | ANYTHING})
+)
+def test_anything_is_one_problem_or_a_taint_that_reads_back_the_same(item):
+    problems = []
+    edit = parse_taints([item], problems)
+    assert len(edit.add) + len(edit.remove) + len(problems) == 1
+    assert parse_taints([*map(str, edit.add), *(f"{taint}-" for taint in edit.remove)], []) == edit
+    assert all(str(taint).isascii() and len(taint.value) <= 63 for taint in edit.add)
+
+
+@given(st.floats())
+def test_a_number_that_yaml_has_rounded_is_no_taint_value(number):
+    problems = []
+    assert not parse_taints([{"key": "cuda", "value": number, "effect": "NoSchedule"}], problems).add and problems
+
+
+@thoroughly
+@given(st.dictionaries(KEYS | NEAR_MISSES, ANYTHING, max_size=3))
+@example({"team": "a", "team ": "b"})
+def test_labels_that_are_accepted_are_all_kept_and_read_back_the_same(given_labels):
+    problems = []
+    labels = parse_labels("labels", given_labels, problems)
+    if not problems:
+        assert all(
+            parse_labels("labels", dict([pair]), problems).items() <= labels.items() for pair in given_labels.items()
+        )
+        assert parse_labels("labels", labels, problems) == labels and problems == []
+
+
+@thoroughly
+@given(NEAR_MISSES | st.text())
+def test_any_text_has_version_numbers(text):
+    assert bool(version_numbers(text)) == any(digit in text for digit in "0123456789")
+
+
+@given(*[st.tuples(*[st.integers(0, 10**7)] * 4)] * 2)
+def test_versions_order_as_their_numbers_do(one, other):
+    first, second = (version_numbers("v{}.{}.{}-gke.{}".format(*numbers)) for numbers in (one, other))
+    assert (first, second) == (one, other)
+
+
+@thoroughly
+@given(NEAR_MISSES | st.from_regex(r"[vVR]?[0-9]{2,4}(\.[0-9]{1,3}){0,3}", fullmatch=True))
+def test_a_driver_version_that_is_accepted_can_be_an_image_tag(text):
+    problems = []
+    version = parse_driver_version(text, problems)
+    assert problems or not text or re.fullmatch(r"[a-z0-9.]+", version)
+    assert problems or parse_driver_version(version, problems) == version
+
+
+@given(NEAR_MISSES | st.text())
+def test_a_gpu_name_is_canonical_after_one_step(text):
+    assert canonical_name(canonical_name(text)) == canonical_name(text)
+
+
+@thoroughly
+@given(*[st.dictionaries(st.sampled_from("ab"), ANYTHING, max_size=2)] * 2)
+def test_a_merge_covers_what_was_laid_over(base, overlay):
+    assert covers(merged(base, overlay), overlay)
 
 
 @given(TAINT_LISTS, TAINT_LISTS, st.lists(KEYS, max_size=2))

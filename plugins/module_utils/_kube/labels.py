@@ -35,7 +35,9 @@ def parse_labels(option: str, given: Mapping[Any, Any] | None, problems: list[Fi
     labels: dict[str, str | None] = {}
     for raw_key, raw_value in (given or {}).items():
         key, value = as_text(raw_key), None if raw_value is None else as_text(raw_value)
-        if isinstance(raw_value, float):
+        if labels.get(key, value) != value:
+            problems.append(invalid(f"{option}: {key} is given twice, with different values"))
+        elif isinstance(raw_value, float):
             problems.append(
                 invalid(f"{option}: {key} is the number {raw_value}, which loses trailing zeros", "Quote it.")
             )

@@ -93,6 +93,8 @@ def _parse(item: Any, remove_all: bool) -> tuple[Taint, bool]:
         parts = match.groupdict()
     elif isinstance(item, Mapping) and "key" in item and set(item) <= {"key", "value", "effect"}:
         parts = dict(item)
+        if any(isinstance(part, float) for part in parts.values()):
+            raise ValueError("a number with a point loses its trailing zeros unless it is quoted")
     else:
         raise ValueError("it is neither text nor a dict of key, value and effect")
     key, value, effect = (
