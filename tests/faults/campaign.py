@@ -55,9 +55,9 @@ def case_of(seed):
     return _round(seed // ROUND)[seed % ROUND]
 
 
-def run_trial(servers, provider, job, fault, **options):
+def run_trial(servers, provider, job, fault):
     with tempfile.TemporaryDirectory() as folder, WORLDS[provider](servers, Path(folder)) as world:
-        return Trial(world, JOBS[job](world), fault, **options).run()
+        return Trial(world, JOBS[job](world), fault).run()
 
 
 def trials(servers, case, seed):

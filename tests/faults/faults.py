@@ -117,7 +117,7 @@ class LostReply(Fault):
 class StalledWatch(Fault):
     """The connection stays open and silent."""
 
-    name, needs, most_strikes, span = "stalled-watch", frozenset({"watches"}), 2, 3
+    name, needs, most_strikes, span = "stalled-watch", frozenset({"watches"}), 3, 3
 
     def fits(self, request):
         return request.is_watch

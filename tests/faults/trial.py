@@ -30,8 +30,8 @@ def family(pid):
 class Trial:
     """After `run`, `breaches` holds pairs of invariant and evidence, and `ending` says how the faulted task ended."""
 
-    def __init__(self, world, job, fault, patience=WAIT_TIMEOUT + GRACE):
-        self.world, self.job, self.fault, self._patience = world, job, fault, patience
+    def __init__(self, world, job, fault):
+        self.world, self.job, self.fault = world, job, fault
         self.breaches, self.ending, self.message = [], "", ""
         self.holds = []  # requests that were told to wait, and until when
         self.journal = []
@@ -40,7 +40,14 @@ class Trial:
         self._tasks, self._killed, self._shown = [], False, set()
 
     def run(self):
-        world, options = self.world, dict(self.job.prepare())
+        try:
+            options = dict(self.job.prepare())
+        except AssertionError as failure:
+            # The scene is set with the product too, and with no fault.
+            self.ending = "failed"
+            self._breach("rerun", [f"setting the scene: {failure}"])
+            return self
+        world = self.world
         theirs = copy.deepcopy([(name, pool) for name, pool in world.pools() if name != "gpu"])
         via = world.through(self._intercept)
         if "chart_ref" in options:
@@ -89,11 +96,12 @@ class Trial:
     def _attempt(self, copies=1):
         environment = {"TMPDIR": str(self.temporary), "GPUREADY_PROGRESS_FILE": str(self.world.folder / "progress")}
         self._tasks = [self._module.start(env=environment) for _copy in range(copies)]
-        end = time.monotonic() + self._patience
+        self.deadline = time.monotonic() + WAIT_TIMEOUT + GRACE
         for task in self._tasks:
-            task.process.join(max(0, end - time.monotonic()))
+            while task.process.is_alive() and time.monotonic() < self.deadline:
+                task.process.join(0.5)
         if any(task.process.is_alive() for task in self._tasks):
-            self._breach("hang", [f"the task was still running after {self._patience} s"])
+            self._breach("hang", [f"the task was still running {GRACE} s after its wait_timeout"])
             self.kill()
         return [result for result in map(self._read, self._tasks) if result]
 
@@ -134,8 +142,10 @@ class Trial:
         pools, nodes = world.pools(), {node["metadata"]["name"]: node for node in world.lab.api.list("nodes")}
         self._breach("duplicate", [*twice(world.clusters()), *twice(name for name, _pool in pools), *job.doubled()])
         self._breach("lost", job.lost())
-        if world.clusters():
-            self._breach("lost", [f"pool {name} as it was" for name, pool in their_pools if (name, pool) not in pools])
+        for name, before in their_pools if world.clusters() else []:
+            after = dict(pools).get(name, {})
+            changed = [key for key in {**before, **after} if before.get(key) != after.get(key)]
+            self._breach("lost", [f"pool {name} has changed in {changed}"] if changed else [])
         for key, names in world.marks.items():
             # A node that was replaced has a new identity, and nobody's marks.
             for node in (nodes[name] for name in names if name not in world.replaced):
