@@ -59,6 +59,9 @@ def print_counts(counts):
     print(f"\n| fault | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
     for fault in (*FAULTS, "all"):
         print(f"| {fault} | {' | '.join(str(counts[fault, column]) for column in columns)} |")
+    print(
+        "\nStrikes by API:", ", ".join(f"{api} {count}" for (row, api), count in sorted(counts.items()) if row == "api")
+    )
 
 
 def main():
@@ -81,6 +84,7 @@ def main():
             for trial in trials(servers, case, seed):
                 print_run(seed, trial, time.monotonic() - began, arguments.verbose)
                 began = time.monotonic()
+                counts.update(("api", each.api + " (Helm)" * each.is_helms) for each in trial.fault.struck)
                 tally = {case.provider: 1, "runs": 1, trial.ending: 1, "strikes": len(trial.fault.struck)}
                 tally["breached"] = bool(trial.breaches)
                 counts.update({(row, column): int(n) for row in (case.fault, "all") for column, n in tally.items()})

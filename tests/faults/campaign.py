@@ -11,11 +11,9 @@ from .jobs import JOBS
 from .trial import Trial
 from .worlds import WORLDS
 
-# Of each provider's jobs, how many meet a fault in one round of seeds. The slow faults meet few.
+# Of each cloud's jobs, how many meet a fault in one round of seeds. The slow faults meet few.
 JOBS_PER_ROUND = {"kill": len(JOBS), "lost-reply": 4, "two-runs": 4, "restart": 1, "stalled-watch": 1, "rival": 1}
 USUAL_JOBS_PER_ROUND = 2
-# These have a driver already, so their driver jobs write nothing.
-ONLY_WAITING = {(provider, job) for provider in ("yandex", "gdc") for job in ("driver", "driver-removal")}
 
 
 @dataclass(frozen=True)
@@ -28,21 +26,15 @@ class Case:
         return f"{self.provider} {self.job} {self.fault}"
 
 
-def _suits(provider, job, fault):
-    needs = FAULTS[fault].needs
-    if (provider, job) in ONLY_WAITING and ("writes" in needs or job == "driver-removal"):
-        return False
-    # Killing it shows nothing that killing the healthy test does not.
-    if (job, fault) == ("broken-smoke", "kill"):
-        return False
-    return JOBS[job].suits(WORLDS[provider]) and needs <= JOBS[job].traits
-
-
 def _round(number):
     rng, cases = random.Random(number), []
     for provider, fault in itertools.product(WORLDS, FAULTS):
-        jobs = [job for job in JOBS if _suits(provider, job, fault)]
-        count = min(len(jobs), JOBS_PER_ROUND.get(fault, USUAL_JOBS_PER_ROUND))
+        jobs = [job for job in JOBS if JOBS[job].suits(WORLDS[provider], FAULTS[fault].needs)]
+        if fault == Kill.name:
+            # It would show nothing that killing the healthy test does not.
+            jobs.remove("broken-smoke")
+        # The plain cluster is quick to set up and has Helm's traffic, so all its jobs meet every fault.
+        count = min(len(jobs), JOBS_PER_ROUND.get(fault, USUAL_JOBS_PER_ROUND)) if WORLDS[provider].pool else len(jobs)
         cases += [Case(provider, job, fault) for job in rng.sample(jobs, count)]
     rng.shuffle(cases)
     return cases
@@ -74,7 +66,7 @@ def trials(servers, case, seed):
                 yield trial
             if not trial.fault.struck:
                 return
-    marks = rng.sample(range(kind.span), kind.most_strikes)
+    marks = rng.sample(range(kind.span or JOBS[case.job].length), kind.most_strikes)
     trial = run(marks)
     if not (trial.fault.struck or trial.breaches) and (fitting := trial.fault.fitting):
         trial = run(mark % fitting for mark in marks)

@@ -29,7 +29,7 @@ class Fault:
 
     name = "none"
     most_strikes = 1
-    span = 12  # marks are drawn from below this
+    span = None  # marks are drawn from below this; None: the job's length
     needs = frozenset()  # of the job's traits
     copies = 1  # of the task, run at once
 
@@ -79,7 +79,9 @@ class ServerError(Fault):
             # The gateway gave up, and the server behind it did not.
             forward(request)
         if code == 503:
-            return json_reply(code, status(code, "ServiceUnavailable", "Try again."))
+            return json_reply(
+                code, status(code, "ServiceUnavailable", "the server is currently unable to handle the request")
+            )
         # Some gateways' error pages quote the request.
         page = f"<html>Error {code} for {request.method} with the credential {request.credential}</html>"
         return Reply(code, page.encode(), {"Content-Type": "text/html"})
@@ -169,7 +171,7 @@ class ExpiredCredential(Fault):
         return request.credential is not None
 
     def strike(self, request, forward):
-        return json_reply(401, status(401, "Unauthorized", f"The token {request.credential} has expired."))
+        return json_reply(401, status(401, "Unauthorized", f"Unauthorized: {request.credential} has expired"))
 
     def spare(self, request, forward):
         expired = any(request.credential == earlier.credential for earlier in self.struck)

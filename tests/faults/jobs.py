@@ -4,22 +4,26 @@ import json
 from collections import Counter
 
 from ..lab.programs import until
+from .worlds import OURS
 
 THEIRS = "theirs"
+RBAC = "/apis/rbac.authorization.k8s.io/v1/"
 VALUES_SECRET = "registry-pa55word-in-values"
 
 
 class Job:
     module = ""
     traits = frozenset({"writes"})
+    length = 12  # about how many requests it makes
     healthy = True  # False: a node is broken, so that the task must never report success
 
     def __init__(self, world):
         self.world = world
 
-    @staticmethod
-    def suits(world):
-        return True
+    @classmethod
+    def suits(cls, world, needs):
+        """Whether it can run at this kind of world, and gives a fault what that needs."""
+        return needs <= cls.traits
 
     def prepare(self):
         """Sets the scene and returns the task's options."""
@@ -73,6 +77,12 @@ class Taint(Job):
 
 class Driver(Job):
     module, traits = "gpu_driver_install", frozenset({"writes", "lists", "watches", "nodes"})
+    length = 45
+
+    @classmethod
+    def suits(cls, world, needs):
+        # Where the provider owns the driver, the task only waits.
+        return needs <= cls.traits - ({"writes"} if world.driver == "managed" else set())
 
     def prepare(self):
         self._add_nodes()
@@ -104,8 +114,34 @@ class Driver(Job):
         return super().litter() + [f"revision {each['version']} is {each['status']}" for each in pending]
 
 
+class DriverChange(Driver):
+    @classmethod
+    def suits(cls, world, needs):
+        return world.driver == "operator" and needs <= cls.traits
+
+    def prepare(self):
+        options = super().prepare()
+        self.world.add_drivers(values={"dcgmExporter": {"enabled": False}})
+        return options
+
+    def _policy(self):
+        return self.world.lab.api.get("clusterpolicies", "cluster-policy")["spec"]
+
+    def unmet(self, result):
+        return super().unmet(result) + ["the policy lacks the value"] * (
+            VALUES_SECRET not in json.dumps(self._policy())
+        )
+
+    def lost(self):
+        return ["the release's earlier value"] * self._policy()["dcgmExporter"]["enabled"]
+
+
 class DriverRemoval(Driver):
-    traits = frozenset({"writes", "lists"})
+    traits, length = frozenset({"writes", "lists"}), 30
+
+    @classmethod
+    def suits(cls, world, needs):
+        return world.driver != "managed" and needs <= cls.traits
 
     def prepare(self):
         self._add_nodes()
@@ -113,8 +149,8 @@ class DriverRemoval(Driver):
         return {"state": "absent"}
 
     def unmet(self, result):
-        api, ours = self.world.lab.api, "app.kubernetes.io/managed-by=gpuready"
-        found = [*api.list("daemonsets", labels=ours), *api.list("namespaces", labels=ours)]
+        api = self.world.lab.api
+        found = [*api.list("daemonsets", labels=OURS), *api.list("namespaces", labels=OURS)]
         found += [*api.list("clusterpolicies"), *api.list("deployments")]
         return [f"{item['metadata']['name']} stays" for item in found if "deletionTimestamp" not in item["metadata"]]
 
@@ -131,11 +167,9 @@ class DriverRemoval(Driver):
         return super().litter() + helms
 
 
-RBAC = "/apis/rbac.authorization.k8s.io/v1/"
-
-
 class Smoke(Job):
     module, traits = "gpu_smoke_test", frozenset({"writes", "lists", "watches", "nodes"})
+    length = 22
 
     def prepare(self):
         self._add_nodes()
@@ -180,9 +214,9 @@ class BrokenAudit(Job):
 class PoolCreation(Job):
     module, size = "gpu_nodepool", 2
 
-    @staticmethod
-    def suits(world):
-        return world.pool is not None
+    @classmethod
+    def suits(cls, world, needs):
+        return world.pool is not None and needs <= cls.traits
 
     def prepare(self):
         self.world.add_cluster()
@@ -240,9 +274,9 @@ class PoolDeletion(PoolCreation):
 class ClusterCreation(Job):
     module = "gpu_cluster"
 
-    @staticmethod
-    def suits(world):
-        return world.cluster is not None
+    @classmethod
+    def suits(cls, world, needs):
+        return world.cluster is not None and needs <= cls.traits
 
     def prepare(self):
         return self.world.cluster
@@ -267,6 +301,7 @@ def twice(names):
 JOBS = {
     "taint": Taint,
     "driver": Driver,
+    "driver-change": DriverChange,
     "driver-removal": DriverRemoval,
     "smoke": Smoke,
     "broken-smoke": BrokenSmoke,

@@ -48,6 +48,10 @@ class Request:
         return self.method != "GET" and "dryRun" not in self.query and not self.path.endswith(("/token", "/tokens"))
 
     @property
+    def is_helms(self):
+        return "helm" in self.headers.get("user-agent", "").lower()
+
+    @property
     def credential(self):
         return next((self.headers[name].split()[-1] for name in _CREDENTIAL_HEADERS if name in self.headers), None)
 

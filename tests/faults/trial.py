@@ -87,7 +87,7 @@ class Trial:
         self.world.secrets |= {request.credential} - {None}
         early = [held for held, end in self.holds if held == request and time.monotonic() < end]
         self._breach("retry-after", [f"{held} came again too soon" for held in early])
-        if "helm" in request.headers.get("user-agent", "").lower():
+        if request.is_helms:
             for pid in self.pids():
                 with suppress(OSError):
                     self._shown.add(("a command line", Path(f"/proc/{pid}/cmdline").read_text()))

@@ -14,7 +14,8 @@ from ..lab.rafay import API_KEY, Rafay
 from ..tasks import Module
 from .proxy import KUBERNETES, proxying
 
-CLUSTER = "ml"
+CLUSTER, OURS = "ml", "app.kubernetes.io/managed-by=gpuready"
+LEASES = "/apis/coordination.k8s.io/v1/leases"
 
 
 class World(ExitStack):
@@ -24,6 +25,7 @@ class World(ExitStack):
     # The options of a pool, of a change that replaces it, of a new cluster, and of the smoke test.
     pool = replacement = cluster = None
     smoke: ClassVar = {}
+    driver = "operator"  # who owns it
     relabels_pools = True  # without replacing them
 
     def __init__(self, servers, folder):
@@ -47,8 +49,8 @@ class World(ExitStack):
     def add_gpu_nodes(self):
         self.run("gpu_nodepool", name="gpu", node_count=2, **self.pool)
 
-    def add_drivers(self):
-        self.run("gpu_driver_install", chart_ref=self.servers("charts"))
+    def add_drivers(self, **options):
+        self.run("gpu_driver_install", chart_ref=self.servers("charts"), **options)
 
     def pools(self):
         """Pairs of name and document, as the cloud holds them."""
@@ -134,13 +136,17 @@ class World(ExitStack):
 
     def litter(self):
         """Objects with our mark, other than those of a driver."""
-        kinds = ("pods", "priorityclasses", "configmaps", "secrets")
+        lists = [*map(address, ("pods", "priorityclasses", "configmaps", "secrets")), LEASES]
         return [
-            address(kind, item["metadata"]["name"], item["metadata"].get("namespace"))
-            for kind in kinds
-            for item in self.lab.api.list(kind, labels="app.kubernetes.io/managed-by=gpuready,owner!=helm")
-            if not item["metadata"].get("ownerReferences")
+            f"{path}/{item['metadata']['name']}"
+            for path in lists
+            for item in self.lab.api.call("GET", f"{path}?labelSelector={OURS},owner!=helm")["items"]
+            if not (item["metadata"].get("ownerReferences") or self._is_going(item["metadata"].get("namespace")))
         ]
+
+    def _is_going(self, namespace):
+        found = namespace and self.lab.api.get("namespaces", namespace)
+        return namespace and (not found or "deletionTimestamp" in found["metadata"])
 
 
 class Kubernetes(World):
@@ -155,6 +161,7 @@ class Kubernetes(World):
 class GkeWorld(World):
     lab_name = "gke_like_cluster"
     pool, replacement, cluster = {"gpu_type": "t4", "driver": "daemonset"}, {"gpu_type": "l4"}, {}
+    driver = "daemonset"
 
     def open(self):
         self.cloud = self.servers("gke_server")
@@ -229,6 +236,7 @@ class OpenStackWorld(World):
 class YandexWorld(World):
     lab_name = "gke_like_cluster"
     pool, replacement = {"gpu_type": "v100"}, {"autoscaling": {"min": 2, "max": 3}}
+    driver = "managed"
     cluster: ClassVar = {"yandex_options": {"network_id": "enp1", "zone": "ru-central1-a", "service_account_id": "a"}}
 
     def open(self):
@@ -257,7 +265,7 @@ class YandexWorld(World):
 
 class GdcWorld(World):
     pool, replacement = {"gpu_type": "a100-80gb"}, {"mig": "1g.10gb"}
-    relabels_pools = False
+    driver, relabels_pools = "managed", False
     smoke: ClassVar = {"namespace": "project", "image": "harbor.invalid/cuda-sample:1"}
 
     def add_cluster(self):
@@ -275,7 +283,7 @@ class GdcWorld(World):
 class RafayWorld(World):
     lab_name = "gke_like_cluster"
     pool, replacement = {"gpu_type": "t4"}, {"gpu_type": "l4"}
-    relabels_pools = False
+    driver, relabels_pools = "daemonset", False
     cluster: ClassVar = {"rafay_options": {"spec_file": str(ROOT / "tests/data/rafay-v3.yml")}}
 
     def open(self):
