@@ -17,6 +17,7 @@ QUICK = [
     Case("kubernetes", "broken-smoke", "reset"),
     Case("kubernetes", "driver", "expired-watch"),
     Case("kubernetes", "taint", "rival"),
+    Case("kubernetes", "taint", "restart"),
     Case("gke", "pool-change", "kill"),
     Case("gke", "smoke", "stalled-watch"),
     Case("gke", "pool-creation", "two-runs"),

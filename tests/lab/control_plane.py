@@ -3,7 +3,8 @@
 import base64
 import json
 import secrets
-from contextlib import ExitStack, suppress
+import threading
+from contextlib import ExitStack, contextmanager, suppress
 
 import urllib3
 
@@ -45,6 +46,30 @@ def encoded(text):
     return base64.b64encode(text.encode()).decode()
 
 
+class PausableApi(Api):
+    """The stand-ins do not retry, so their calls are held while the API server restarts."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._calls, self._turn = 0, threading.Condition()
+
+    def call(self, *arguments, **options):
+        with self._turn:
+            self._calls += 1
+        try:
+            return super().call(*arguments, **options)
+        finally:
+            with self._turn:
+                self._calls -= 1
+                self._turn.notify_all()
+
+    @contextmanager
+    def paused(self):
+        with self._turn:
+            self._turn.wait_for(lambda: not self._calls)
+            yield
+
+
 class ControlPlane(ExitStack):
     """The product logs in as `user`, whose requests are audited; the lab itself is `lab`."""
 
@@ -58,7 +83,7 @@ class ControlPlane(ExitStack):
         self.host, self.url = f"127.0.0.1:{port}", f"https://127.0.0.1:{port}"
         self.named_url = f"https://localhost:{port}"
         self.token_reviewer = lambda _token: False
-        self.api = Api(self.url, self.authority.certificate, self._lab_token)
+        self.api = PausableApi(self.url, self.authority.certificate, self._lab_token)
         self.serving_pem = self._write("serving.pem", "".join(self.authority.issue("CN=localhost")))
         self.lab_kubeconfig = self._write("lab-kubeconfig", self.config({"token": self._lab_token}))
         self.kubeconfig = self._write("kubeconfig", self.config({"token": self.tokens[0]}))
@@ -97,8 +122,9 @@ class ControlPlane(ExitStack):
             "--election-timeout=100",
             "--heartbeat-interval=20",
         )
-        server = self._start("kube-apiserver", f"--etcd-servers={etcd}", *self._server_flags())
-        until(lambda: self._is_up(server), "the API server")
+        self._server_arguments = (f"--etcd-servers={etcd}", *self._server_flags())
+        self._server = self._start("kube-apiserver", *self._server_arguments)
+        until(lambda: self._is_up(self.api), "the API server")
         client = (
             f"--kubeconfig={self.lab_kubeconfig}",
             "--leader-elect=false",
@@ -120,6 +146,16 @@ class ControlPlane(ExitStack):
         until(lambda: len(self.api.list("serviceaccounts")) >= 4, "the controllers")
         self._baseline = self._keys()
         return self
+
+    def restart_api_server(self, while_down):
+        """Kills it, calls `while_down`, and returns when a new one is ready."""
+        probe = Api(self.url, self.authority.certificate, self._lab_token)
+        with self.api.paused():
+            self._server.kill()
+            self._server.wait()
+            while_down()
+            self._server = self._start("kube-apiserver", *self._server_arguments)
+            until(lambda: self._is_up(probe), "the API server", 120)
 
     def _server_flags(self):
         users = [f"{token},user,1,system:masters" for token in self.tokens]
@@ -184,11 +220,12 @@ class ControlPlane(ExitStack):
 
         until(works, "the API server to load the new CA", 90)
 
-    def _is_up(self, server):
-        if server.poll() is not None:
+    def _is_up(self, api):
+        if self._server.poll() is not None:
             raise RuntimeError((self.folder / "kube-apiserver.log").read_text()[-2000:])
         with suppress(urllib3.exceptions.HTTPError, ApiFailure):
-            return self.api.get("priorityclasses", CRITICAL[1]) and self.api.get("namespaces", "default")
+            api.call("GET", "/readyz", tolerate=[200])
+            return api.get("priorityclasses", CRITICAL[1]) and api.get("namespaces", "default")
         return False
 
     def namespace_admin(self, namespace):
