@@ -14,6 +14,8 @@ from .worlds import WORLDS
 # Of each cloud's jobs, how many meet a fault in one round of seeds. The slow faults meet few.
 JOBS_PER_ROUND = {"kill": len(JOBS), "lost-reply": 4, "two-runs": 4, "restart": 1, "stalled-watch": 1, "rival": 1}
 USUAL_JOBS_PER_ROUND = 2
+# Their many writes are Helm's, and the same as on the plain cluster.
+KILLED_ELSEWHERE = {("openstack", job) for job in ("driver", "driver-change", "driver-removal")}
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,7 @@ def _round(number):
     for provider, fault in itertools.product(WORLDS, FAULTS):
         jobs = [job for job in JOBS if JOBS[job].suits(WORLDS[provider], FAULTS[fault].needs)]
         if fault == Kill.name:
-            # It would show nothing that killing the healthy test does not.
-            jobs.remove("broken-smoke")
+            jobs = [job for job in jobs if job != "broken-smoke" and (provider, job) not in KILLED_ELSEWHERE]
         # The plain cluster is quick to set up and has Helm's traffic, so all its jobs meet every fault.
         count = min(len(jobs), JOBS_PER_ROUND.get(fault, USUAL_JOBS_PER_ROUND)) if WORLDS[provider].pool else len(jobs)
         cases += [Case(provider, job, fault) for job in rng.sample(jobs, count)]
