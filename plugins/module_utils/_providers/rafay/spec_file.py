@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,10 +11,10 @@ from ..._documents import Json, KeyPath, dig, put
 from ..._errors import GpuReadyError, needing, raise_errors
 from ..._findings import Finding, invalid
 from ..._input import read_text
+from ..._limits import MOST_TEXT, check_yaml
 from ..translate import under
 
 V3 = "infra.k8smgmt.io/v3"
-_LARGEST = 1024 * 1024
 # A v2 key, and where it and all below it go in v3. None: v3 has no such key, and needs none.
 _CLUSTER_KEYS: dict[str, str | None] = {
     **{
@@ -55,6 +57,7 @@ _GPU_KEYS: dict[str, str | None] = {
 }
 # v3 settings that count only with a switch beside them, which v2 does not have.
 _SWITCHES = {"zones": "enabled", "controlPlaneIPRange": "enablePrivateNodes"}
+_COUNT = re.compile(r" *[0-9]{1,9} *")
 _NUMBERS = ("size", "count", "bootDiskSize", "maxPodsPerNode", "maxSurge", "maxUnavailable", "minNodes", "maxNodes")
 
 
@@ -63,11 +66,13 @@ def read_spec(path: str) -> Json:
         import yaml
 
     text = read_text("rafay_options.spec_file", path)
-    if len(text) > _LARGEST:
+    if len(text) > MOST_TEXT:
         raise GpuReadyError(invalid(f"{path} is larger than 1 MiB"))
     try:
+        check_yaml(path, text)
         documents = [document for document in yaml.safe_load_all(text) if document]
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
+        # PyYAML lets the last three out for a date, a number or a tagged value that it cannot convert.
         raise GpuReadyError(invalid(f"{path} is not valid YAML: {error}")) from None
     if len(documents) != 1 or str(dig(documents[0], "kind")).lower() != "cluster":
         raise GpuReadyError(invalid(f"{path} must hold exactly one document, of kind Cluster"))
@@ -77,28 +82,37 @@ def read_spec(path: str) -> Json:
         dig(spec, "spec", "config", "nodePools"), list
     ):
         raise GpuReadyError(invalid(f"{path} is not the spec of a GKE cluster with node pools"))
+    raise_errors(_misshapen(spec["spec"]["config"]["nodePools"]))
     if spec.get("apiVersion") == "infra.k8smgmt.io/v2":
         spec = _from_v2(spec, problems)
     elif spec.get("apiVersion") != V3:
         problems.append(invalid(f"apiVersion {spec.get('apiVersion')} is neither v2 nor v3 of infra.k8smgmt.io"))
-    problems += [
-        invalid("a node pool has no name") for pool in spec["spec"]["config"]["nodePools"] if not dig(pool, "name")
-    ]
     raise_errors(problems)
     spec["kind"], spec["spec"]["type"] = "Cluster", "gke"
     return spec
 
 
+def _misshapen(pools: list[Any]) -> Iterator[Finding]:
+    names = Counter(name for pool in pools if isinstance(name := dig(pool, "name"), str) and name)
+    if names.total() < len(pools):
+        yield invalid("a node pool has no name", "Give each a name, in quotes if it looks like a number.")
+    yield from (invalid(f"two node pools are named {name}") for name, count in names.items() if count > 1)
+    for pool in pools:
+        gpus = dig(pool, "machineConfig", "accelerators", default=[])
+        if not (isinstance(gpus, list) and all(isinstance(gpu, dict) for gpu in gpus)):
+            yield invalid("machineConfig.accelerators must be a list of dicts")
+
+
 def _typed(value: Any, path: KeyPath, problems: list[Finding]) -> Any:
     """Without what the server writes, and with counts as numbers."""
     if isinstance(value, dict):
-        kept = {key: inner for key, inner in value.items() if key not in ("createdAt", "modifiedAt", "status")}
-        return {key: _typed(inner, (*path, str(key)), problems) for key, inner in kept.items()}
+        kept = {str(key): inner for key, inner in value.items() if key not in ("createdAt", "modifiedAt", "status")}
+        return {key: _typed(inner, (*path, key), problems) for key, inner in kept.items()}
     if isinstance(value, list):
         return [_typed(inner, path, problems) for inner in value]
     if not isinstance(value, str | int | None):
         problems.append(invalid(f"{'.'.join(path)} is read as {value!r}, which may not be what was typed", "Quote it."))
-    return int(value) if isinstance(value, str) and path[-1] in _NUMBERS and value.strip().isdigit() else value
+    return int(value) if isinstance(value, str) and path[-1] in _NUMBERS and _COUNT.fullmatch(value) else value
 
 
 def _from_v2(spec: Json, problems: list[Finding]) -> Json:
