@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 from ._documents import Json
 from ._errors import GpuReadyError
 from ._findings import Finding
-from ._providers.base import Overtaken, Provider
+from ._providers.base import ClusterMissing, Overtaken, Provider
 from ._providers.model import Effect, Step
 from ._run import Run
 from ._wait import Deadline, attempts
@@ -46,6 +46,10 @@ def converge(cloud: Provider, pool: str | None, observe: Callable[[], AnyPlan], 
             run.progress(f"{subject} is busy")
             continue
         if not plan.steps:
+            if pool and params["state"] == "absent" and params["wait"] and not run.check_mode:
+                # After a kill or a lost reply, the cloud may have struck the pool off and still run its nodes.
+                with suppress(ClusterMissing):
+                    cloud.settle(pool, deadline, run.progress)
             return plan
         if plan.steps[0] in sent:
             changes = ", ".join(plan.steps[0].changes)

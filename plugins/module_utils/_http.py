@@ -24,12 +24,12 @@ from ._wait import CONCURRENCY, Deadline, attempts
 if TYPE_CHECKING:
     import urllib3
 
-_TRANSIENT = {429, 500, 502, 503, 504}
+TRANSIENT = {429, 500, 502, 503, 504}
 # Yandex answers 429 for this too, and it does not pass.
 _SPENT_QUOTA = re.compile(r"quota limit", re.I)
 _LOOPBACK = {"127.0.0.1", "::1", "localhost"}
 # Long enough for an API server to restart, as RKE2's does when the container toolkit is set up.
-_RETRY_SECONDS = 90
+RETRY_SECONDS = 90
 _CONNECT_SECONDS = 10
 _READ_SECONDS = 70
 
@@ -106,7 +106,7 @@ class Http:
         query: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         stream: bool = False,
-        patience: float = _RETRY_SECONDS,
+        patience: float = RETRY_SECONDS,
         read_seconds: float = _READ_SECONDS,
     ) -> urllib3.BaseHTTPResponse:
         """A request that may have arrived is sent again for `patience`, so "already done" must count as success.
@@ -121,7 +121,7 @@ class Http:
         payload = None if body is None else json.dumps(body).encode()
         headers = {"Content-Type": "application/json", "User-Agent": "gpuready.k8s", **(headers or {})}
         credential, renewed = self.endpoint.login.credential(), False
-        deadline, repeatable = Deadline(_RETRY_SECONDS), Deadline(patience)
+        deadline, repeatable = Deadline(RETRY_SECONDS), Deadline(patience)
         failure: GpuReadyError
         for attempt in attempts(deadline):
             self._await_turn(deadline)
@@ -148,9 +148,9 @@ class Http:
             if response.status == 401 and not renewed:
                 credential, renewed = self.endpoint.login.credential(rejected=credential), True
                 continue
-            if response.status not in _TRANSIENT or _SPENT_QUOTA.search(error.message):
+            if response.status not in TRANSIENT or _SPENT_QUOTA.search(error.message):
                 break
-            self._note_hold(_retry_after(response.headers), error)
+            self._note_hold(retry_after(response.headers), error)
             if response.status != 429 and repeatable.passed:
                 break
         raise failure
@@ -209,7 +209,7 @@ def _first_contact_tries(broken: Exception) -> int:
     return 1 if isinstance(broken, SSLError) or isinstance(reason, TimeoutError) else 3
 
 
-def _retry_after(headers: Mapping[str, str]) -> float:
+def retry_after(headers: Mapping[str, str]) -> float:
     """Seconds, or a date, which is by the server's clock."""
     told = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", told):

@@ -58,9 +58,9 @@ def test_the_early_404_and_stale_reads_repeat_no_write_and_twins_are_an_error(ma
     cloud = magnum()
     server = cloud.server
     server.delay_queue(2)
-    cloud.cluster(openstack_options=TEMPLATE)
+    uuid = cloud.cluster(openstack_options=TEMPLATE)["cluster_info"]["id"]
     log = (server.folder / "magnum.log").read_text().rpartition('"POST /v1/clusters HTTP')[2]
-    assert all(f'/clusters/{server.cluster_name} HTTP/1.1" {status}' in log for status in (404, 400))
+    assert all(f'/clusters/{uuid} HTTP/1.1" {status}' in log for status in (404, 400))
     assert server.writes == [("POST", "/v1/clusters")]
 
     assert cloud.pool(**T4)["pool"]["status"] == "running"

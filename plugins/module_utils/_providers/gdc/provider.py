@@ -22,6 +22,10 @@ from .pools import design, pool_of, pool_status
 _POOLS = PoolList(("spec", "nodePools"))
 
 
+def _is_departing(cluster: Json, name: str) -> bool:
+    return bool(pool_status(cluster, name)) and name not in _POOLS.entries(cluster)
+
+
 class Gdc:
     def __init__(self, cluster_name: str | None, options: Json) -> None:
         self._name, self._options = (cluster_name or "").lower(), options
@@ -85,7 +89,9 @@ class Gdc:
         )
 
     def settle(self, pool: str | None, deadline: Deadline, progress: Progress) -> None:
-        """There are no operations: a pool's status says whether it is busy."""
+        """There are no operations: a pool's status says whether it is busy, or is all that is left of it."""
+        if pool and _is_departing(self._read(), pool):
+            self._await_departure(pool, deadline, progress)
 
     def apply(self, step: Step, deadline: Deadline, progress: Progress, *, wait: bool) -> None:
         if step.body["before"] is None:
@@ -99,7 +105,7 @@ class Gdc:
         with Watches(self._management) as watches:
             for _change in watches.changes(deadline):
                 clusters = watches.items(Query(self._clusters, fields=f"metadata.name={self._name}"))
-                if not any(pool_status(each, name) and name not in _POOLS.entries(each) for each in clusters):
+                if not any(_is_departing(each, name) for each in clusters):
                     return
                 progress(f"pool {name} is being removed")
         raise GpuReadyError(Finding("timed_out", f"pool {name} is still being removed after {deadline.seconds} s"))

@@ -12,6 +12,7 @@ from ..._errors import GpuReadyError, needing
 from ..._findings import Finding, invalid
 from ..._http import Credential, Login
 from ..._input import read_text
+from ..login import make_persistent
 
 _SOURCES = ("access_token", "service_account_file", "service_account_contents")
 # With the e-mail scope, Kubernetes RBAC sees the account's address rather than a number.
@@ -35,12 +36,16 @@ def google_login(options: Json) -> Login:
 def _new_token(key: Any) -> Credential:
     with needing("google-auth[requests]"):
         import google.auth
-        from google.auth.exceptions import GoogleAuthError
+        import requests
+        from google.auth.exceptions import GoogleAuthError, TransportError
         from google.auth.transport.requests import Request
 
+    make_persistent(session := requests.Session())
     try:
         credentials = google.auth.default(scopes=_SCOPES)[0] if key is None else _service_account(key)
-        credentials.refresh(Request())
+        credentials.refresh(Request(session))
+    except TransportError as error:
+        raise GpuReadyError(Finding("api_unreachable", f"Google's token service: {error}")) from None
     except GoogleAuthError as error:
         fix = "Give gke.service_account_file or gke.access_token, or run `gcloud auth application-default login`."
         evidence = f"Google gave no token: {error.args[0]}"

@@ -8,19 +8,21 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..._documents import Json, version_numbers
+from ..._documents import Json, dig, version_numbers
 from ..._errors import ApiError, GpuReadyError, ignoring, needing
 from ..._findings import Finding, invalid
 from ..._http import Credential, Endpoint, Http, Login, segment
 from ..._input import read_text
 from ..._wait import Deadline, attempts
 from ..base import ClusterMissing, Overtaken, Progress
+from ..login import make_persistent
 from ..model import Step
 
 # 1.10 is the first that can resize to zero.
 _MICROVERSION = {"OpenStack-API-Version": "container-infra 1.10", "Accept": "application/json"}
 _WITH_NODE_SETTINGS = (1, 14)
-_HALF_STORED_SECONDS = 30
+# Magnum stores a cluster before its node groups, and in between fails to describe it or any list that has it.
+_HALF_STORED, _HALF_STORED_SECONDS = "field/attribute master_count", 30
 
 
 @contextmanager
@@ -34,6 +36,8 @@ def _keystone_errors() -> Iterator[None]:
         raise GpuReadyError(Finding("api_unreachable", f"Keystone: {error}")) from None
     except (exceptions.Unauthorized, exceptions.Forbidden) as error:
         raise GpuReadyError(Finding("credentials_rejected", f"Keystone: {error}")) from None
+    except exceptions.HttpServerError as error:
+        raise GpuReadyError(Finding("api_error", f"Keystone: {error}")) from None
     except (exceptions.ClientException, ConfigException) as error:
         fix = "Name an entry of clouds.yaml in openstack.cloud or OS_CLOUD, or set the OS_* variables."
         raise GpuReadyError(invalid(f"OpenStack cannot be used: {error}", fix)) from None
@@ -47,12 +51,14 @@ class MagnumApi:
             import openstack.config
 
         self.cluster_name, cloud = cluster, options.get("cloud")
+        self._reference = cluster
         with _keystone_errors():
             # Given whole, a cloud takes nothing from the environment.
             alone = {"load_envvars": False, "load_yaml_config": False}
             settings: Json = {**cloud, **alone} if isinstance(cloud, Mapping) else {"cloud": cloud}
             self._region = openstack.config.get_cloud_region(**{"api_timeout": 60, **settings})
             self._session = self._region.get_session()
+        make_persistent(self._session.session)
         self.auth_host = urlsplit(self._region.config.get("auth", {}).get("auth_url", "")).hostname or ""
         self.login, self._override, self._tokens = Login(self._token), options.get("endpoint"), 0
 
@@ -79,19 +85,18 @@ class MagnumApi:
         return self.service("Magnum API", "container-infra", self._override)
 
     def call(self, method: str, path: str, body: Any = None, **options: Any) -> Json:
-        return self._http.json(method, f"/v1{path}", body, headers=_MICROVERSION, **options)
+        for _attempt in attempts(Deadline(_HALF_STORED_SECONDS)):
+            try:
+                return self._http.json(method, f"/v1{path}", body, headers=_MICROVERSION, **options)
+            except ApiError as error:
+                if method != "GET" or _HALF_STORED not in error.message:
+                    raise
+                failure = error
+        raise failure
 
     def find(self, path: str) -> Json | None:
         with ignoring(404):
-            for _attempt in attempts(Deadline(_HALF_STORED_SECONDS)):
-                try:
-                    return self.call("GET", path)
-                except ApiError as error:
-                    # Magnum stores a cluster and its groups one by one, and cannot show it in between.
-                    if not (error.status == 400 and "master_count" in error.message):
-                        raise
-                    failure = error
-            raise failure
+            return self.call("GET", path)
         return None
 
     def listed(self, path: str) -> Iterator[Json]:
@@ -111,7 +116,7 @@ class MagnumApi:
 
     def read_cluster(self) -> Json:
         try:
-            cluster = self.find(f"/clusters/{segment(self.cluster_name)}")
+            cluster = self.find(f"/clusters/{segment(self._reference)}")
         except ApiError as error:
             if error.status != 409:
                 raise
@@ -139,7 +144,7 @@ class MagnumApi:
         if step.method != "DELETE":
             self.settle(deadline, progress)
         if step.path == "/clusters":
-            return self._create_cluster(step)
+            return self._create_cluster(step, deadline, progress)
         try:
             self.call(step.method, step.path, step.body)
         except ApiError as error:
@@ -153,13 +158,43 @@ class MagnumApi:
             self._await_removal(step.path, deadline, progress)
         return None
 
-    def _create_cluster(self, step: Step) -> None:
+    def _create_cluster(self, step: Step, deadline: Deadline, progress: Progress) -> None:
         """Names need not be unique, so this is never sent twice. If its reply is lost, reading shows the outcome."""
         try:
-            self.call(step.method, step.path, step.body, patience=0)
+            made = self.call(step.method, step.path, step.body, patience=0)
         except GpuReadyError as error:
             if isinstance(error, ApiError) and error.status < 500:
                 raise
+        else:
+            self._give_way_to_twin(made["uuid"], deadline, progress)
+
+    def _give_way_to_twin(self, uuid: str, deadline: Deadline, progress: Progress) -> None:
+        """Another run's cluster, even a killed run's, may have been in Magnum's queue unseen. The later one goes."""
+        path = f"/clusters/{uuid}"
+        for _attempt in attempts(deadline):
+            if self.find(path):
+                break
+            progress(f"cluster {self.cluster_name} is queued")
+        else:
+            raise GpuReadyError(Finding("timed_out", f"Magnum does not show cluster {uuid} after {deadline.seconds} s"))
+        # From here on a twin must not make the name ambiguous.
+        self._reference = self._first_of_its_name() or uuid
+        if self._reference == uuid:
+            return
+        # Deleting it while the conductor is still handing it to the driver could leave machines behind.
+        for _attempt in attempts(deadline):
+            if dig(self.find(path), "status") != "CREATE_IN_PROGRESS":
+                break
+            progress(f"cluster {uuid} is a second {self.cluster_name}, and will be deleted")
+        with ignoring(404):
+            self.call("DELETE", path)
+        self._await_removal(path, deadline, progress)
+
+    def _first_of_its_name(self) -> str | None:
+        with ignoring(409):
+            return (self.find(f"/clusters/{segment(self.cluster_name)}") or {}).get("uuid")
+        # Magnum lists in the order in which it stored them, so both runs agree.
+        return next((each["uuid"] for each in self.listed("/clusters") if each["name"] == self.cluster_name), None)
 
     def _await_removal(self, path: str, deadline: Deadline, progress: Progress) -> None:
         for attempt in attempts(deadline):

@@ -33,7 +33,7 @@ class Rafay:
 
     def _pools(self) -> list[Pool]:
         self._cluster, status = self._api.read(), self._api.status()
-        listed = [pool.get("name") for pool in dig(status, "gke", "nodepools", default=[])]
+        listed = _listed(status)
 
         def state(name: str) -> Status:
             if is_busy(status) or (condition_of(status) == DONE and listed and name not in listed):
@@ -65,7 +65,9 @@ class Rafay:
         return cluster.design(self._api, params)
 
     def settle(self, pool: str | None, deadline: Deadline, progress: Progress) -> None:
-        """`apply` waits for the cluster, and a pool is busy whenever its cluster is."""
+        """A pool is busy whenever its cluster is. One that the spec no longer has lives on in the status."""
+        if pool and pool in _listed(status := self._api.status()) and pool not in POOLS.entries(self._api.read()):
+            self._finish({} if is_busy(status) else status, deadline, progress)
 
     def apply(self, step: Step, deadline: Deadline, progress: Progress, *, wait: bool) -> None:
         if step.method == "DELETE":
@@ -79,12 +81,13 @@ class Rafay:
             self._api.write(sent := step.body["after"])
         self._read_back(sent)
         if wait:
-            self._api.await_start(earlier, deadline)
-            if condition_of(status := self._api.await_idle(deadline, progress)) != DONE:
-                raise GpuReadyError(
-                    Finding("operation_failed", f"cluster {self._api.cluster_name}: {trouble_of(status)}")
-                )
+            self._finish(earlier, deadline, progress)
         return None
+
+    def _finish(self, earlier: Json, deadline: Deadline, progress: Progress) -> None:
+        self._api.await_start(earlier, deadline)
+        if condition_of(status := self._api.await_idle(deadline, progress)) != DONE:
+            raise GpuReadyError(Finding("operation_failed", f"cluster {self._api.cluster_name}: {trouble_of(status)}"))
 
     def _read_back(self, sent: Json) -> None:
         expected, wrong = POOLS.entries(sent), []
@@ -101,6 +104,10 @@ class Rafay:
                 return
         fix = "Rafay dropped a key, or someone else wrote at the same time. Check the cluster's spec, then run again."
         raise GpuReadyError(Finding("change_not_kept", f"Rafay does not hold what was sent: {some(wrong)}", fix=fix))
+
+
+def _listed(status: Json) -> list[str]:
+    return [pool.get("name") for pool in dig(status, "gke", "nodepools", default=[])]
 
 
 def _lost_keys(found: Json, sent: Json) -> list[str]:

@@ -69,9 +69,13 @@ class YandexApi:
         )
 
     def settle(self, path: str, deadline: Deadline, progress: Progress) -> None:
+        for operation in self._under_way(path):
+            self._finish(operation, deadline, progress)
+
+    def _under_way(self, path: str) -> list[Json]:
         with ignoring(403, 404):
-            for operation in [each for each in self.listed(f"{path}/operations") if not each.get("done")]:
-                self._finish(operation, deadline, progress)
+            return [each for each in self.listed(f"{path}/operations") if not each.get("done")]
+        return []
 
     def apply(self, step: Step, deadline: Deadline, progress: Progress, *, wait: bool) -> None:
         if step.method != "POST":
@@ -81,7 +85,8 @@ class YandexApi:
         try:
             operation = self._http.json(step.method, BASE + step.path, step.body, headers=headers)
         except ApiError as error:
-            if error.status == 409 or (error.status, step.method) == (404, "DELETE"):
+            # Another run may have begun an operation since we looked.
+            if error.status == 409 or (step.method != "POST" and (error.status == 404 or self._under_way(step.path))):
                 raise Overtaken(*error.findings) from None
             raise GpuReadyError(_finding(error.findings[0].evidence, error.findings[0].cause)) from None
         if wait:
