@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.faults.campaign import Case, run_trial, trials
-from tests.faults.faults import ConnectionReset, ServerError, Throttled, TwoRuns
+from tests.faults.faults import ConnectionReset, LostReply, ServerError, Throttled, TwoRuns
 from tests.lab.programs import until
 
 TEMPLATE = {"openstack_options": {"template": "kubernetes-v1.33.7"}}
@@ -44,6 +44,22 @@ def test_two_runs_at_once_both_finish(request, provider, job):
 def test_a_rafay_pool_is_gone_only_when_its_nodes_are(request, fault):
     (trial,) = trials(request.getfixturevalue, Case("rafay", "pool-deletion", fault), 0)
     assert trial.breaches == []
+
+
+def test_after_a_lost_reply_rafays_old_status_is_not_taken_for_the_new_one(request):
+    class WithLateStatus(LostReply):
+        repeats = 3
+
+        def spare(self, asked, forward):
+            if not asked.path.endswith("/status"):
+                return forward(asked)
+            if not self.struck:
+                self.old = forward(asked)
+            self.repeats -= bool(self.struck)
+            return self.old if self.repeats >= 0 else forward(asked)
+
+    trial = run_trial(request.getfixturevalue, "rafay", "pool-change", WithLateStatus({0}, None))
+    assert (len(trial.fault.struck), trial.ending, trial.breaches) == (1, "finished", [])
 
 
 def test_a_gdc_pool_that_only_the_status_still_has_is_waited_for(gdc):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import os
 
-from ..._documents import Json, dig
+from ..._documents import Json, covers, dig
 from ..._errors import ApiError, GpuReadyError, ignoring, raise_errors
 from ..._findings import Finding, invalid
 from ..._http import Credential, Endpoint, Http, Login, segment
@@ -79,7 +79,10 @@ class RafayApi:
         except GpuReadyError as error:
             self._lost_writes += 1
             refused = isinstance(error, ApiError) and error.status < 500 and error.status != 429
-            if refused or self._lost_writes == _MOST_LOST_WRITES:
+            if not refused and covers(dig(self.find(), "spec"), cluster["spec"]):
+                # Only the reply was lost. Planning again would take the last operation's status for this one's.
+                return
+            if refused or self._lost_writes >= _MOST_LOST_WRITES:
                 raise
             raise Overtaken from None
 
