@@ -44,6 +44,7 @@ _MIG_GB200 = {"1g.23gb": 7, "1g.47gb": 4, "2g.47gb": 3, "3g.93gb": 2, "4g.93gb":
 _MORE_MIG = {
     "a100": {"1g.10gb": 4, "4g.20gb": 1},
     "a100-80gb": {"1g.20gb": 4, "4g.40gb": 1},
+    "gb300": {"1g.35gb": 7, "1g.70gb": 4, "2g.70gb": 3, "3g.139gb": 2, "4g.139gb": 1, "7g.278gb": 1},
     "h100": {"4g.40gb": 1},
     "h100-mega": {"4g.40gb": 1},
 }
@@ -69,6 +70,7 @@ MODELS = {
         GpuModel("b200", "blackwell", 570, _MIG_B200),
         GpuModel("gb200", "blackwell", 570, _MIG_GB200),
         GpuModel("b300", "blackwell", 580, _MIG_B300),
+        GpuModel("gb300", "blackwell", 580),
         GpuModel("rtx-pro-6000", "blackwell", 570, {"1g.24gb": 4, "2g.48gb": 2, "4g.96gb": 1}),
     )
 }
@@ -101,6 +103,8 @@ def mig_profiles(model: GpuModel) -> dict[str, int]:
 
 
 def mig_slices(gpu_type: str, profile: str) -> int | None:
-    """Slices per GPU. A suffix such as `+gfx` or `+me` selects engines, and can change the count."""
-    model = MODELS.get(gpu_type)
-    return mig_profiles(model).get(profile) if model else None
+    """Slices per GPU. A suffix selects engines, and only one slice can have those for media."""
+    model, parts = MODELS.get(gpu_type), re.fullmatch(r"(\dg\.\d+gb)(.*)", profile)
+    if not (model and parts):
+        return None
+    return 1 if parts[2][1:].startswith("me") and parts[2] != "-me" else mig_profiles(model).get(parts[1])

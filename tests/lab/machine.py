@@ -19,6 +19,7 @@ class Machine:
     kubelet: str = "v1.34.3"
     labels: dict = field(default_factory=dict)
     taints: list = field(default_factory=list)
+    images: list = field(default_factory=list)
     provider_id: str = ""
     ready: bool = True
     # What the node image brings.
@@ -68,6 +69,7 @@ class Machine:
                 "capacity": resources,
                 "allocatable": resources,
                 "conditions": [ready],
+                "images": self.images,
                 "addresses": [{"type": "Hostname", "address": "127.0.0.1"}],
                 "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
                 "nodeInfo": {

@@ -1,7 +1,7 @@
 ---
-- name: Smoke test with this collection
+- name: One task
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: Test
+    - name: Run gpu_smoke_test
       gpuready.k8s.gpu_smoke_test:
