@@ -1,10 +1,12 @@
 """Clusters whose pods really run: kind, and the same nodes as kubelets in `sandbox`. Both are furnished alike."""
 
+import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import yaml
@@ -13,10 +15,10 @@ from .control_plane import ControlPlane
 from .images import python_image, shell_image
 from .programs import ROOT, program, running, until
 from .real_node import load_image, real_kubelet
+from .real_operands import gke_device_plugin, operands
 from .sandbox import MARK, mount_node_folders
 
 LAB = Path(__file__).parent
-PARTS = LAB / "real_parts"
 KIND_CONFIG = ROOT / "molecule/kind/files/cluster.yaml"
 CLUSTER = yaml.safe_load(KIND_CONFIG.read_text())
 PLUGIN_PACKAGES = ("grpc", "proto", "google/protobuf", "google/_upb", "typing_extensions.py")
@@ -42,16 +44,39 @@ def images_in(folder):
     return sorted(folder.glob("image-*.tar"))
 
 
-def kubectl(kubeconfig, *arguments):
-    subprocess.run([program("kubectl"), f"--kubeconfig={kubeconfig}", *arguments], check=True)
+def kubectl(kubeconfig, *arguments, **options):
+    command = [
+        program("kubectl"),
+        f"--kubeconfig={kubeconfig}",
+        f"--cache-dir={Path(kubeconfig).parent}/cache",
+        *arguments,
+    ]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, **{"check": True, **options}).stdout
 
 
-def furnished(kubeconfig, folder):
-    """With GKE's device plugin, and a chart that has the lab chart's values. Returns the scenario's variables."""
+def create(kubeconfig, item):
+    kubectl(kubeconfig, "create", "--filename=-", input=json.dumps(item))
+
+
+def act_as_controller(kubeconfig, stopped):
+    while not stopped.wait(1):
+        # This fails until Helm has defined the kind.
+        if found := kubectl(kubeconfig, "get", "clusterpolicy/cluster-policy", "--output=json", check=False):
+            for operand in operands(json.loads(found)):
+                create(kubeconfig, operand)
+            return
+
+
+def furnished(stack, kubeconfig, folder):
+    """With GKE's device plugin, and the operator's stand-in. Returns the scenario's variables."""
     kubectl(kubeconfig, "wait", "nodes", "--all", "--for=condition=Ready", "--timeout=180s")
-    kubectl(kubeconfig, "create", "--filename", PARTS / "gke-device-plugin.yaml")
+    create(kubeconfig, gke_device_plugin())
+    stopped = threading.Event()
+    threading.Thread(target=act_as_controller, args=(kubeconfig, stopped)).start()
+    stack.callback(stopped.set)
     chart = shutil.copytree(LAB / "chart", folder / "chart", ignore=shutil.ignore_patterns("templates"))
-    shutil.copytree(PARTS / "templates", chart / "templates")
+    (chart / "templates").mkdir()
+    shutil.copy(LAB / "real_operator.yaml", chart / "templates")
     values = chart / "values.yaml"
     values.write_text(values.read_text().replace("DEFAULT_DRIVER", "580.126.20"))
     return {"lab_kubeconfig": str(kubeconfig), "lab_charts": str(chart)}
@@ -63,7 +88,7 @@ def kind(stack, folder):
     stack.callback(subprocess.run, ["kind", "delete", "cluster", name, f"--kubeconfig={kubeconfig}"], check=True)
     for archive in write_images(folder):
         subprocess.run(["kind", "load", "image-archive", archive, name], check=True)
-    return furnished(kubeconfig, folder)
+    return furnished(stack, kubeconfig, folder)
 
 
 def kubelet(stack, folder):
@@ -83,7 +108,7 @@ def kubelet(stack, folder):
         until((folder / f"worker{number}.ready").exists, f"worker{number} (logs in {folder})", 120)
         until(lambda number=number: plane.api.get("nodes", f"worker{number}"), f"worker{number} to join")
         plane.api.patch(f"/api/v1/nodes/worker{number}", {"metadata": {"labels": worker["labels"]}})
-    return furnished(plane.kubeconfig, folder)
+    return furnished(stack, plane.kubeconfig, folder)
 
 
 def be_a_worker(number, kubeconfig, folder):
