@@ -19,7 +19,7 @@ from urllib.request import getproxies, proxy_bypass
 from ._documents import Json, dig, without_nulls
 from ._errors import ApiError, GpuReadyError, needing
 from ._findings import Finding, invalid
-from ._wait import CONCURRENCY, Deadline, attempts
+from ._wait import CONCURRENCY, Deadline, attempts, request_deadline
 
 if TYPE_CHECKING:
     import urllib3
@@ -121,7 +121,7 @@ class Http:
         payload = None if body is None else json.dumps(body).encode()
         headers = {"Content-Type": "application/json", "User-Agent": "gpuready.k8s", **(headers or {})}
         credential, renewed = self.endpoint.login.credential(), False
-        deadline, repeatable = Deadline(RETRY_SECONDS), Deadline(patience)
+        deadline, repeatable = request_deadline(RETRY_SECONDS), Deadline(patience)
         failure: GpuReadyError
         for attempt in attempts(deadline):
             self._await_turn(deadline)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import signal
 from collections.abc import Callable, Mapping
 
@@ -15,6 +16,7 @@ from ._findings import Finding, errors, grouped, invalid
 from ._input import misread_numbers, tidied
 from ._run import Run
 from ._secrets import masked, secrets_among, secrets_in
+from ._wait import limit_requests
 
 Job = Callable[[Json, Connection, Run], None]
 
@@ -51,6 +53,7 @@ def run_module(options: Mapping[str, Json], job: Job) -> None:
         raise_errors(module.misread)
         if module.params.get("wait_timeout", 1) < 1:
             raise GpuReadyError(invalid("wait_timeout must be at least 1 second"))
+        limit_requests(module.params.get("wait_timeout", math.inf))
         job(module.params, Connection(module.params), run)
     except GpuReadyError as error:
         run.findings += error.findings

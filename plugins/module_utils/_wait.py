@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +13,7 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 CONCURRENCY = 16
+_LEAST_REQUEST_SECONDS = 10
 
 
 class Deadline:
@@ -26,6 +28,20 @@ class Deadline:
     @property
     def passed(self) -> bool:
         return self.left == 0
+
+
+# One process runs one task.
+_longest_request = math.inf
+
+
+def limit_requests(wait_timeout: float) -> None:
+    """No request may take longer than the whole wait that it is a part of."""
+    global _longest_request
+    _longest_request = max(wait_timeout, _LEAST_REQUEST_SECONDS)
+
+
+def request_deadline(seconds: float) -> Deadline:
+    return Deadline(min(seconds, _longest_request))
 
 
 def attempts(deadline: Deadline, longest_pause: float = 5.0) -> Iterator[int]:

@@ -1,6 +1,7 @@
 """Retries, `Retry-After` and watches, through a proxy whose faults each test places."""
 
 import json
+import threading
 import time
 from email.utils import formatdate
 
@@ -152,3 +153,21 @@ def test_a_server_that_ends_every_watch_at_once_is_asked_less_and_less_often(wor
 
     assert proxied(world, "gpu_smoke_test", intercept).fails(wait_timeout=5).causes == ["timed_out"]
     assert 2 <= len(watches) <= 8
+
+
+@pytest.mark.parametrize("silent", [False, True])
+def test_an_outage_ends_the_task_soon_after_its_wait_timeout(world, silent):
+    outage_ends = threading.Event()
+    # Before a request's own patience does, so that a task which outlasts its deadline reaches the API again.
+    timer = threading.Timer(60, outage_ends.set)
+    timer.start()
+
+    def intercept(request, forward):
+        if silent:
+            outage_ends.wait()
+        return forward(request) if outage_ends.is_set() else json_reply(503, {})
+
+    result = proxied(world, "gpu_smoke_test", intercept).fails(wait_timeout=1)
+    timer.cancel()
+    outage_ends.set()
+    assert result.causes == ["api_unreachable" if silent else "api_error"]

@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from .._http import RETRY_SECONDS, TRANSIENT, retry_after
-from .._wait import Deadline, attempts
+from .._wait import attempts, request_deadline
 
 # A login is the first contact, where a wrong address is the likelier cause.
 _CONNECTION_TRIES = 6
@@ -19,10 +19,13 @@ def make_persistent(session: Any) -> None:
     send = session.request
 
     def request(*arguments: Any, **options: Any) -> Any:
-        deadline = Deadline(RETRY_SECONDS)
+        deadline = request_deadline(RETRY_SECONDS)
         for attempt in attempts(deadline):
             try:
-                response = send(*arguments, **options)
+                response = send(
+                    *arguments,
+                    **{**options, "timeout": min(options.get("timeout") or RETRY_SECONDS, max(deadline.left, 1))},
+                )
             except (exceptions.ConnectionError, exceptions.ChunkedEncodingError) as error:
                 lasting = isinstance(error, exceptions.SSLError | exceptions.Timeout)
                 if lasting or attempt >= _CONNECTION_TRIES or deadline.passed:
