@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from .._providers.model import pool_of
 from .._readiness import Goal, Readiness
 from .._registry import moved
 from .._run import Run
+from .._scratch import scratch_folder
 from .._smoke.request import DEFAULT_IMAGE
 from .._wait import Deadline
 from .fleet import Fleet, survey
@@ -52,10 +52,10 @@ def manage_drivers(params: Json, connection: Connection, run: Run) -> None:
     run.result = {"release": None, "owners": {}, "nodes": []}
     if request.method == "managed" and (params["state"] == "absent" or not _sees_nodes(connection, run)):
         return
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         absent = params["state"] == "absent"
         # Removal needs only the pools' names, and must also work once they are gone.
-        job = _Job(request, None if absent else params["pools"], connection, run, Path(folder))
+        job = _Job(request, None if absent else params["pools"], connection, run, folder)
         if absent:
             remove_drivers(request, connection, run, job.observe, job.helm)
         else:
