@@ -17,6 +17,7 @@ from .._run import Run
 from .layout import with_layout_labels
 from .nodes import enforce_on_nodes, with_default_taint
 from .plan import PoolPlan
+from .replacement import Replacement
 from .spec import parse_pool
 
 
@@ -24,6 +25,8 @@ def manage_pool(params: Json, connection: Connection, run: Run) -> None:
     job = _Job(params, connection, run)
     run.result = {"pool": None, "created": False, "pending": False}
     plan = converge(job.cloud, job.spec.name, job.observe, params, run)
+    if not run.check_mode and (params["allow_replace"] or params["state"] == "absent"):
+        job.replacement.end()
     pool = plan.wanted if plan.steps or plan.wanted else plan.current
     if pool and plan.steps and not run.check_mode:
         pool = replace(pool, status="busy")
@@ -44,6 +47,7 @@ class _Job:
         self.cloud = connection.required_cloud("manage node pools")
         self.spec = parse_pool(params, run.findings)
         self._laid_out = False
+        self.replacement = Replacement(self.spec.name, connection, run)
 
     def observe(self) -> PoolPlan:
         run, allow_disruption = self._run, self._params["allow_disruption"]
@@ -56,6 +60,8 @@ class _Job:
                 self._connection, f"{', '.join(plan.evicting)} on pool {self.spec.name}", plan.current
             )
         raise_errors(errors(run.findings))
+        if plan.current and plan.creates and not run.check_mode:
+            self.replacement.begin(plan.current)
         run.result["created"] |= plan.creates
         return plan
 
@@ -63,8 +69,9 @@ class _Job:
         run, current = self._run, self.cloud.read_pool(self.spec.name)
         if not self._laid_out:
             self.spec, self._laid_out = with_layout_labels(self.spec, current, self.cloud, run.findings), True
-        design = self.cloud.design_pool(self.spec, current)
-        if current is None and not (run.changed or self.cloud.traits.taints_new_pools or errors(design.findings)):
+        rest = self.replacement.rest(self.spec) if current is None and self._params["allow_replace"] else None
+        design = rest or self.cloud.design_pool(self.spec, current)
+        if not (current or rest or run.changed or self.cloud.traits.taints_new_pools or errors(design.findings)):
             self.spec = with_default_taint(self.spec, design.wanted.resource_name, self._connection, run)
             design = self.cloud.design_pool(self.spec, current)
         run.findings += design.findings
