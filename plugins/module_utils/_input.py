@@ -10,6 +10,7 @@ from typing import Any
 from ._documents import Json
 from ._errors import GpuReadyError
 from ._findings import Finding, invalid
+from ._limits import MOST_TEXT
 
 
 def tidied(params: Mapping[str, Any], spec: Mapping[str, Json]) -> Json:
@@ -51,6 +52,10 @@ def _tidied_value(value: Any, option: Json) -> Any:
 
 def read_text(option: str, path: str) -> str:
     try:
-        return Path(path).expanduser().read_text(encoding="utf-8-sig")
+        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
+            text = file.read(MOST_TEXT + 1)
     except (OSError, UnicodeError) as error:
         raise GpuReadyError(invalid(f"{option} cannot be read: {error}")) from None
+    if len(text) > MOST_TEXT:
+        raise GpuReadyError(invalid(f"{option} is larger than 1 MiB"))
+    return text

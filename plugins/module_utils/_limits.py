@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ._errors import GpuReadyError, needing
@@ -13,7 +13,7 @@ MOST_VALUES = 10_000
 MOST_DEPTH = 32
 MOST_TEXT = 1024 * 1024
 _MOST_ITEMS = {"taints": 500, "tolerate": 500, "labels": 1000, "node_selector": 1000, "zones": 100, "pools": 1000}
-_MOST_NUMBER = 2**63
+_MOST_NUMBER, _MOST_SECRETS = 2**63, 200
 _TOO_MANY, _TOO_DEEP = f"holds more than {MOST_VALUES:,} values", f"is nested more than {MOST_DEPTH} deep"
 
 
@@ -24,6 +24,11 @@ def oversized(options: Mapping[str, Any]) -> list[Finding]:
         for name, value in options.items()
         if (excess := next(_option_excesses(name, value), None))
     ]
+
+
+def too_many_secrets(secrets: Iterable[str]) -> list[Finding]:
+    """Ansible searches every text of a result for every one of them."""
+    return [invalid(f"the options hold more than {_MOST_SECRETS} secrets")] if len(set(secrets)) > _MOST_SECRETS else []
 
 
 def _option_excesses(name: str, value: Any) -> Iterator[str]:

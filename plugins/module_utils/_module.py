@@ -14,6 +14,7 @@ from ._documents import Json
 from ._errors import GpuReadyError, raise_errors
 from ._findings import Finding, errors, grouped, invalid
 from ._input import misread_numbers, tidied
+from ._limits import oversized, too_many_secrets
 from ._run import Run
 from ._secrets import masked, secrets_among, secrets_in
 from ._wait import limit_requests
@@ -26,6 +27,7 @@ class _Module(AnsibleModule):
 
     def _load_params(self) -> None:
         super()._load_params()
+        self.refuse_oversized()
         self.misread = misread_numbers(self.params, self.argument_spec)
         self.params = tidied(self.params, self.argument_spec)
         if isinstance(self.params.get("kubeconfig"), dict):
@@ -41,10 +43,18 @@ class _Module(AnsibleModule):
     def _log_invocation(self) -> None:
         """The system log would get the secrets inside options."""
 
+    def refuse_oversized(self) -> None:
+        if findings := oversized(self.params) or too_many_secrets(secrets_among(self.params)):
+            # Ansible would echo them, and they are too large to search for secrets.
+            self.params = {}
+            results = [finding.as_result() for finding in findings]
+            self.fail_json(msg=str(GpuReadyError(*findings)), changed=False, findings=results)
+
 
 def run_module(options: Mapping[str, Json], job: Job) -> None:
     module = _Module(argument_spec={**CONNECTION_OPTIONS, **options}, supports_check_mode=True)
     # An option that came as JSON text shows its parts only now.
+    module.refuse_oversized()
     module.no_log_values.update(secrets_among(module.params))
     run = Run(check_mode=module.check_mode)
     # A cancelled job unwinds like Ctrl-C, so that it cleans up after itself.

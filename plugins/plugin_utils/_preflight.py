@@ -18,6 +18,7 @@ from ..module_utils._drivers import request as driver_request
 from ..module_utils._findings import Finding
 from ..module_utils._input import misread_numbers, tidied
 from ..module_utils._kube.access import CLUSTER_OPTIONS
+from ..module_utils._limits import oversized
 from ..module_utils._pools.spec import parse_pool
 from ..module_utils._smoke import request as smoke_request
 from ..modules import gpu_cluster, gpu_driver_install, gpu_info, gpu_node_taint, gpu_nodepool, gpu_smoke_test
@@ -102,6 +103,9 @@ def _pool_problems(pools: Any) -> Iterator[str]:
     if not isinstance(pools, list):
         yield "gpu_pools must be a list, or its YAML text."
         return
+    if excesses := oversized({"pools": pools}):
+        yield from (f"gpu_{finding.evidence}." for finding in excesses)
+        return
     for index, pool in enumerate(pools):
         yield from _option_problems(f"gpu_pools[{index}]", pool, gpu_nodepool.OPTIONS, parse_pool)
     names = [str(pool.get("name")).strip().lower() for pool in pools if isinstance(pool, Mapping)]
@@ -111,6 +115,9 @@ def _pool_problems(pools: Any) -> Iterator[str]:
 def _option_problems(name: str, given: Any, spec: Json, parse: Parser | None) -> Iterator[str]:
     if not isinstance(given, Mapping):
         yield f"{name} must be a dict of options, or its YAML text."
+        return
+    if excesses := oversized(given):
+        yield from (f"{name}: {finding.evidence}." for finding in excesses)
         return
     spec = {**CONNECTION_OPTIONS, **spec}
     checked = ArgumentSpecValidator(spec).validate(tidied(given, spec))

@@ -6,11 +6,16 @@ from typing import Any
 
 import yaml
 
+from ..module_utils._errors import GpuReadyError
+from ..module_utils._limits import check_yaml
+
 
 def parsed(value: Any, blank: Any = None) -> Any:
-    """Text that is not YAML stays text, for a type check to refuse: the parser's own error would quote it."""
+    """Text that is not YAML, or too much, stays text for a type check to refuse: the parser's error would quote it."""
     try:
-        value = yaml.safe_load(value) if isinstance(value, str) else value
-    except yaml.YAMLError:
+        if isinstance(value, str):
+            check_yaml("it", value)
+            value = yaml.safe_load(value)
+    except (yaml.YAMLError, GpuReadyError):
         return value
     return blank if value is None else value

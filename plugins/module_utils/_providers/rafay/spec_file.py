@@ -11,7 +11,7 @@ from ..._documents import Json, KeyPath, dig, put
 from ..._errors import GpuReadyError, needing, raise_errors
 from ..._findings import Finding, invalid
 from ..._input import read_text
-from ..._limits import MOST_TEXT, check_yaml
+from ..._limits import check_yaml
 from ..translate import under
 
 V3 = "infra.k8smgmt.io/v3"
@@ -66,8 +66,6 @@ def read_spec(path: str) -> Json:
         import yaml
 
     text = read_text("rafay_options.spec_file", path)
-    if len(text) > MOST_TEXT:
-        raise GpuReadyError(invalid(f"{path} is larger than 1 MiB"))
     try:
         check_yaml(path, text)
         documents = [document for document in yaml.safe_load_all(text) if document]
