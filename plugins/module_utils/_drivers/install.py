@@ -77,7 +77,7 @@ class _Job:
         self._doomed_pods: set[str] = set()
 
     def helm(self) -> Helm:
-        return Helm(self._connection.kube.http.endpoint, self._folder)
+        return Helm(self._connection.kube.http, self._folder)
 
     def observe(self) -> Fleet:
         kube, pools = self._connection.kube, self._connection.pools(self._given_pools)

@@ -5,36 +5,60 @@ from __future__ import annotations
 import base64
 import json
 import os
+import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 from ..._documents import Json, without_nulls
 from ..._errors import GpuReadyError
 from ..._findings import Finding
-from ..._http import Endpoint
+from ..._http import Credential, Http
 
 # Covers the chart's hooks only: Helm's own wait knows nothing of GPUs, so it is not used.
 HOOK_SECONDS = 300
 _EXEC_API = "client.authentication.k8s.io/v1"
 _CREDENTIAL_VARIABLE = "GPUREADY_HELM_CREDENTIAL"
+# Helm gives up at the first of these. Each of our commands can be run again.
+_PASSING = re.compile(
+    r"connection (reset|refused)|\bEOF\b|broken pipe|an error on the server|unable to handle the request"
+    r"| : (429|50[0234]) |cluster unreachable|failed to delete release|provide credentials|Unauthorized"
+)
+_MOST_TRIES = 6
 
 
 class Helm:
-    def __init__(self, endpoint: Endpoint, folder: Path) -> None:
-        self._endpoint, self.folder = endpoint, folder
+    def __init__(self, kubernetes: Http, folder: Path) -> None:
+        self._kubernetes, self._endpoint, self.folder = kubernetes, kubernetes.endpoint, folder
 
     def run(self, *arguments: str, values: Json | None = None) -> str:
+        for tries in range(1, _MOST_TRIES + 1):
+            credential = self._endpoint.login.credential()
+            done = self._run_once(arguments, values, credential)
+            if not done.returncode:
+                return done.stdout
+            message = credential.masked_in(done.stderr.rpartition("Error: ")[2].strip())
+            if not _PASSING.search(message) or tries == _MOST_TRIES:
+                break
+            time.sleep(tries / 2)
+            # Our own client waits for the API server to come back, and renews a credential that has expired.
+            self._kubernetes.send("GET", "/version")
+        raise GpuReadyError(Finding("helm_failed", f"helm {arguments[0]}: {message}"))
+
+    def _run_once(
+        self, arguments: tuple[str, ...], values: Json | None, credential: Credential
+    ) -> subprocess.CompletedProcess[str]:
         if not (binary := shutil.which("helm")):
             fix = "Install Helm 3.13 or later: https://helm.sh/docs/intro/install/"
             raise GpuReadyError(
                 Finding("missing_dependency", "the GPU Operator needs `helm`, which is not on PATH", fix=fix)
             )
         try:
-            done = subprocess.run(
+            return subprocess.run(
                 [binary, *arguments, *(() if values is None else ("--values", "-"))],
                 input=json.dumps(values),
-                env=self._environment(),
+                env=self._environment(credential),
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
@@ -43,13 +67,9 @@ class Helm:
             )
         except subprocess.TimeoutExpired:
             raise GpuReadyError(Finding("helm_failed", f"helm {arguments[0]} hung for {2 * HOOK_SECONDS} s")) from None
-        if done.returncode:
-            message = done.stderr.rpartition("Error: ")[2].strip()
-            raise GpuReadyError(Finding("helm_failed", f"helm {arguments[0]}: {message}"))
-        return done.stdout
 
-    def _environment(self) -> dict[str, str]:
-        endpoint, credential = self._endpoint, self._endpoint.login.credential()
+    def _environment(self, credential: Credential) -> dict[str, str]:
+        endpoint = self._endpoint
         cluster = {
             "server": endpoint.url,
             "certificate-authority-data": base64.b64encode(endpoint.ca.encode()).decode()
