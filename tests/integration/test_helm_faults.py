@@ -29,3 +29,13 @@ def test_helms_error_does_not_show_the_token_that_a_gateway_quotes(request):
 
     trial = run_trial(request.getfixturevalue, "kubernetes", "driver", Quotes(set(), None))
     assert "denied for ****" in trial.message and trial.breaches == []
+
+
+@pytest.mark.parametrize("kind", [ConnectionReset, ServerError])
+def test_a_release_that_helm_could_not_read_is_not_taken_for_one_that_is_gone(request, kind):
+    class AtTheRecord(kind):
+        def fits(self, asked):
+            return asked.is_helms and "/secrets?" in asked.path
+
+    trial = run_trial(request.getfixturevalue, "kubernetes", "driver-removal", AtTheRecord({0}, random.Random(2)))
+    assert (len(trial.fault.struck), trial.message, trial.breaches) == (1, "", [])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -26,6 +27,7 @@ from .release import CONTROLLER_LABEL, Installed, find_installed
 # Someone else's Helm may be waiting for drivers to build.
 _ABANDONED_SECONDS = 1800
 _UNINSTALL_HOOK_SECONDS = 60
+_GONE = re.compile(r"release: not found$|purge the release: .* not found$")
 
 
 def settled_install(kube: Kube, namespace: str | None, deadline: Deadline, run: Run) -> Installed | None:
@@ -126,10 +128,18 @@ def _refresh_crds(kube: Kube, chart: Chart, values: Json) -> None:
 
 def uninstall(kube: Kube, helm: Helm, installed: Installed, name: str) -> None:
     """The hooks tidy up, but hang if their images cannot be pulled. Only a GPUCluster cannot go without them."""
-    command = ("uninstall", name, f"--namespace={installed.namespace}", "--ignore-not-found")
+
+    def remove(option: str) -> None:
+        # Helm's own --ignore-not-found also ignores every failure to read the release.
+        try:
+            helm.run("uninstall", name, f"--namespace={installed.namespace}", option)
+        except GpuReadyError as error:
+            if not _GONE.search(error.findings[0].evidence):
+                raise
+
     with ignoring(404):
         if next(kube.items("/apis/nvidia.com/v1alpha1/gpuclusters"), None):
-            helm.run(*command, f"--timeout={HOOK_SECONDS}s")
+            remove(f"--timeout={HOOK_SECONDS}s")
             return
     if (
         installed.controller
@@ -137,6 +147,6 @@ def uninstall(kube: Kube, helm: Helm, installed: Installed, name: str) -> None:
         and _is_rolled_out(installed.controller)
     ):
         with suppress(GpuReadyError):
-            helm.run(*command, f"--timeout={_UNINSTALL_HOOK_SECONDS}s")
+            remove(f"--timeout={_UNINSTALL_HOOK_SECONDS}s")
             return
-    helm.run(*command, "--no-hooks")
+    remove("--no-hooks")

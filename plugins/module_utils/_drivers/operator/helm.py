@@ -23,7 +23,8 @@ _CREDENTIAL_VARIABLE = "GPUREADY_HELM_CREDENTIAL"
 # Helm gives up at the first of these. Each of our commands can be run again.
 _PASSING = re.compile(
     r"connection (reset|refused)|\bEOF\b|broken pipe|an error on the server|unable to handle the request"
-    r"| : (429|50[0234]) |cluster unreachable|failed to delete release|provide credentials|Unauthorized"
+    r"| : (429|50[0234]) |cluster unreachable|provide credentials|Unauthorized|failed to delete release"
+    r"|when reading response body"
 )
 _MOST_TRIES = 6
 
