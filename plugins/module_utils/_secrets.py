@@ -41,12 +41,16 @@ def secrets_in(value: Any, name: str = "") -> Iterator[str]:
 
 
 def masked(value: Any, secrets: Collection[str]) -> Any:
+    # The longest first, since one may hold another.
+    return _masked(value, sorted(filter(None, secrets), key=len, reverse=True))
+
+
+def _masked(value: Any, secrets: list[str]) -> Any:
     if isinstance(value, Mapping):
-        return {key: masked(inner, secrets) for key, inner in value.items()}
+        return {key: _masked(inner, secrets) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [masked(inner, secrets) for inner in value]
+        return [_masked(inner, secrets) for inner in value]
     if isinstance(value, str):
-        # The longest first, since one may hold another.
-        for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        for secret in secrets:
             value = value.replace(secret, "********")
     return value

@@ -223,10 +223,11 @@ OPTIONS: dict[str, Json] = {
     "wait": {"type": "bool", "default": True},
     "wait_timeout": {"type": "int", "default": 1800},
 }
+JOB = manage_drivers
 
 
 def main() -> None:
-    run_module(OPTIONS, manage_drivers)
+    run_module(OPTIONS, JOB)
 
 
 if __name__ == "__main__":

@@ -79,10 +79,11 @@ OPTIONS: dict[str, Json] = {
     "stuck_after": {"type": "int", "default": 1800},
     "workload_logs": {"type": "int", "default": 20},
 }
+JOB = audit
 
 
 def main() -> None:
-    run_module(OPTIONS, audit)
+    run_module(OPTIONS, JOB)
 
 
 if __name__ == "__main__":

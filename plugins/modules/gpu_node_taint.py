@@ -69,10 +69,11 @@ OPTIONS: dict[str, Json] = {
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "allow_disruption": {"type": "bool", "default": False},
 }
+JOB = edit_nodes
 
 
 def main() -> None:
-    run_module(OPTIONS, edit_nodes)
+    run_module(OPTIONS, JOB)
 
 
 if __name__ == "__main__":

@@ -327,10 +327,11 @@ OPTIONS: dict[str, Json] = {
     "wait": {"type": "bool", "default": True},
     "wait_timeout": {"type": "int", "default": 3600},
 }
+JOB = manage_pool
 
 
 def main() -> None:
-    run_module(OPTIONS, manage_pool)
+    run_module(OPTIONS, JOB)
 
 
 if __name__ == "__main__":

@@ -77,10 +77,11 @@ OPTIONS: dict[str, Json] = {
         },
     },
 }
+JOB = write_reports
 
 
 def main() -> None:
-    run_module(OPTIONS, write_reports)
+    run_module(OPTIONS, JOB)
 
 
 if __name__ == "__main__":

@@ -128,9 +128,11 @@ from ..module_utils._module import run_module
 from ..module_utils._smoke.request import OPTIONS as OPTIONS
 from ..module_utils._smoke.smoke import smoke_test
 
+JOB = smoke_test
+
 
 def main() -> None:
-    run_module(OPTIONS, smoke_test)
+    run_module(OPTIONS, JOB)
 
 
 if __name__ == "__main__":

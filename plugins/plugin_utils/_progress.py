@@ -6,16 +6,16 @@ import tempfile
 import threading
 from typing import IO, Any
 
-from ansible.plugins.action.normal import ActionModule as NormalAction
 from ansible.utils.display import Display
 
 from ..module_utils._run import PROGRESS_VARIABLE
+from ._in_process import InProcess
 
 
-class ProgressRelay(NormalAction):
+class ProgressRelay(InProcess):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Any:
         task = self._task
-        if task.async_val or task.no_log or self._connection.transport != "local" or self._connection.become:
+        if not self.is_local:
             return super().run(tmp, task_vars)
         host, finished = (task_vars or {}).get("inventory_hostname", ""), threading.Event()
         environment = task.environment
