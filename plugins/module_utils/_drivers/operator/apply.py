@@ -81,7 +81,7 @@ def deploy(kube: Kube, helm: Helm, plan: OperatorPlan, chart: Chart, installed: 
     # The chart's one hook here updates the CRDs, which is done, and hangs if its image cannot be pulled.
     hooks = [] if plan.values.get("extraObjects") else ["--no-hooks"]
     # Server-side, Helm 4 leaves a null where a chart version drops a section's last field, and the CRD refuses that.
-    as_helm_3 = [] if helm.run("version", "--short").startswith("v3") else ["--server-side=false"]
+    as_helm_3 = ["--server-side=false"] if release and not helm.run("version", "--short").startswith("v3") else []
     with heartbeat(kube, plan.namespace):
         helm.run("upgrade", plan.release_name, str(chart.location), *options, *hooks, *as_helm_3, values=plan.values)
 
