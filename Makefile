@@ -7,7 +7,7 @@ SYNC = .tools/main/bin/uv sync --quiet --locked --inexact --all-extras --compile
 PYTHON_oldest = .venv/bin/python
 PYTHON_newest = .tools/extra/bin/python
 PINS_oldest = 'ansible-core==2.18.*' 'kubernetes==33.1.*' 'cryptography<50'
-VERSION_TESTS = $(patsubst %,tests/integration/test_%.py,audit connection inclusion playbooks) tests/ecosystem/test_awx.py
+VERSION_TESTS = $(patsubst %,tests/integration/test_%.py,audit connection inclusion local_tasks playbooks) tests/ecosystem/test_awx.py
 
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/main/bin:$(PATH)
 export NO_GCE_CHECK := true

@@ -14,6 +14,8 @@ from .lab.cluster import clean_environment
 from .lab.programs import ROOT
 
 PACKAGE = "ansible_collections.gpuready.k8s.plugins"
+# The same Python by another name, which makes a local task run as a module.
+OTHER_PYTHON = f"{Path(sys.executable).parent}/./python"
 # Forking from a server that has the libraries loaded saves half a second on each of several hundred runs.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["ansible.module_utils.basic", "kubernetes.config", "openstack.config", __name__])

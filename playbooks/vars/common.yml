@@ -12,4 +12,5 @@ __gpu_pools: "{{ (__gpu_applied or __gpu_checked) | map(attribute='pool') | sele
 # A rerun on a cluster that is at work is not red, and a node is bought only for a pool that is new.
 __gpu_smoke_defaults:
   allow_untested: [busy, cordoned, asleep]
+  registry: "{{ (gpu_driver | default('') | gpuready.k8s._parsed({})).registry | default('') }}"
   scale_from_zero: "{{ __gpu_applied | selectattr('created') | map(attribute='pool.name') | list }}"

@@ -8,13 +8,14 @@ from typing import Any
 
 Json = dict[str, Any]
 KeyPath = tuple[str, ...]
+# The test for a dict is several times as fast, and nearly always enough.
+_MAPPINGS = (dict, Mapping)
 
 
 def dig(document: Any, *path: str, default: Any = None) -> Any:
     for key in path:
-        if not isinstance(document, Mapping) or document.get(key) is None:
+        if not isinstance(document, _MAPPINGS) or (document := document.get(key)) is None:
             return default
-        document = document[key]
     return document
 
 

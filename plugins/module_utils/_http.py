@@ -84,6 +84,8 @@ class Http:
             raise GpuReadyError(invalid(f"the {api_name} address must start with https://, not {address.scheme}://"))
         self.endpoint = endpoint
         self._label = f"{api_name} at {address.netloc.rpartition('@')[2]}"
+        # A large cluster's lists shrink to a twentieth. On loopback that only costs time.
+        self._encoding = {} if address.hostname in _LOOPBACK else {"Accept-Encoding": "gzip"}
         self._pools: dict[str, urllib3.PoolManager] = {}
         self._lock = threading.Lock()
         self._answered = False
@@ -120,6 +122,7 @@ class Http:
         url = self.endpoint.url.rstrip("/") + path + (f"?{urlencode(without_nulls(query))}" if query else "")
         payload = None if body is None else json.dumps(body).encode()
         headers = {"Content-Type": "application/json", "User-Agent": "gpuready.k8s", **(headers or {})}
+        headers |= {} if stream else self._encoding
         credential, renewed = self.endpoint.login.credential(), False
         deadline, repeatable = request_deadline(RETRY_SECONDS), Deadline(patience)
         failure: GpuReadyError

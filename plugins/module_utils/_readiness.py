@@ -24,6 +24,7 @@ from ._wait import Deadline
 
 # After a change, the pods that it replaces may go on failing for this long.
 _REPLACEMENT_SECONDS = 180
+_LONGEST_PAUSE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,15 @@ class Goal:
     wanted: Callable[[Node], bool]
     operator: OperatorGoal | None = None
     doomed_pods: Collection[str] = field(default_factory=frozenset)  # uids
+
+
+@dataclass(frozen=True)
+class _Look:
+    pending: list[Node]
+    verdicts: list[Verdict]  # that concern no one node
+    daemonsets: list[Json]
+    pods: list[Json]
+    on_node: dict[str, list[Json]]
 
 
 def is_gpu_node(node: Node, pools: Iterable[Pool]) -> bool:
@@ -72,10 +82,17 @@ class Readiness:
 
     def wait(self, deadline: Deadline, run: Run, also: Callable[[], list[Verdict]] = list) -> list[Node]:
         verdicts: list[Verdict] = []
+        pause = Deadline(0)
         for _change in self._watches.changes(deadline):
-            if not (verdicts := self._outstanding()):
+            look = self._look()
+            if not (look.pending or look.verdicts):
                 return self.nodes
-            verdicts += also()
+            if not (pause.passed or deadline.passed):
+                continue
+            # Asking why costs far more than asking whether, and is less urgent.
+            began = time.monotonic()
+            verdicts = look.verdicts + self._diagnosed(look) + also()
+            pause = Deadline(min(10 * (time.monotonic() - began), _LONGEST_PAUSE_SECONDS))
             if final := self._final(verdicts):
                 raise GpuReadyError(*final)
             stages = Counter(verdict.finding.as_result()["stage"] for verdict in verdicts)
@@ -96,7 +113,7 @@ class Readiness:
         }
         return [verdict.finding for verdict in verdicts if verdict.finding.cause in causes]
 
-    def _outstanding(self) -> list[Verdict]:
+    def _look(self) -> _Look:
         goal, operator = self._goal, self._goal.operator
         everyone = watched_nodes(self._kube, self._watches, goal.selector)
         self.nodes = [n for n in everyone if is_gpu_node(n, goal.pools) and goal.wanted(n) and not n.leaving]
@@ -113,9 +130,14 @@ class Readiness:
             verdicts.append(
                 Verdict(Finding("no_gpu_nodes", f"none of the {len(everyone)} selected nodes shows an NVIDIA GPU"), 3)
             )
-        if not pending:
-            return verdicts
+        return _Look(list(pending.values()), verdicts, daemonsets, pods, on_node)
 
+    def _diagnosed(self, look: _Look) -> list[Verdict]:
+        goal, operator = self._goal, self._goal.operator
+        daemonsets, pods, on_node = look.daemonsets, look.pods, look.on_node
+        verdicts: list[Verdict] = []
+        if not look.pending:
+            return verdicts
         namespaces = {item["metadata"]["namespace"] for item in (*daemonsets, *pods)} | (
             {operator.namespace} if operator else set()
         )
@@ -123,7 +145,7 @@ class Readiness:
         if operator and (stalled := self._examiner.operator(operator.namespace, pods, events)):
             verdict, uid = stalled
             verdicts.append(Verdict(verdict.finding) if uid in goal.doomed_pods else verdict)
-        pairs = [(node, expected_gpus(node, goal.pools)) for node in pending.values()]
+        pairs = [(node, expected_gpus(node, goal.pools)) for node in look.pending]
         for verdict in self._examiner.verdicts(pairs, on_node, daemonsets, events):
             doomed = any(
                 pod["metadata"]["uid"] in goal.doomed_pods for pod in on_node.get(verdict.finding.nodes[0], [])

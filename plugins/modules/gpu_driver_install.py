@@ -93,9 +93,12 @@ options:
     type: dict
     suboptions:
       image:
-        description: The default follows O(registry).
+        description: The test's image.
         type: str
         default: nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04
+      registry:
+        description: Where to pull the default image from. If omitted, the operator's registry.
+        type: str
       command:
         description: Replaces the image's entry point.
         type: raw
@@ -108,7 +111,7 @@ options:
         type: str
         default: Test PASSED
       namespace:
-        description: If omitted, the operator's, with the operator's pull secrets.
+        description: If this and the pull secrets are omitted, the operator's, with its pull secrets.
         type: str
       image_pull_secrets:
         description: The names of pull secrets there.

@@ -74,7 +74,8 @@ def problems(
             yield from _option_problems(name, given, spec, parse)
     yield from _pool_problems(parsed(values.get("gpu_pools"), []))
     smoke = parsed(values.get("gpu_smoke"), {})
-    if will_test and _provider(options) == "gdc" and not (dig(smoke, "image") or dig(smoke, "registry")):
+    mirrored = dig(smoke, "image") or dig(smoke, "registry") or dig(parsed(values.get("gpu_driver")), "registry")
+    if will_test and _provider(options) == "gdc" and not mirrored:
         yield f"GDC reaches no public registry. Copy {smoke_request.DEFAULT_IMAGE} to yours, and set gpu_smoke.image."
     # With several hosts, the name picks one cluster out of them.
     doomed = str(values.get("gpu_teardown_cluster") or "").strip()

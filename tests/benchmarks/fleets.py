@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from tests.lab.control_plane import ControlPlane, encoded
 from tests.lab.machine import Machine
+from tests.lab.web import serving
 
 LABELS = {f"inventory.example.com/cpu-cpuid.FEATURE{index}": "true" for index in range(90)}
 IMAGES = [
@@ -23,8 +24,8 @@ def machines(count, **traits):
     return [Machine(f"gpu-{index:04}", 8, labels=LABELS, images=IMAGES, **traits) for index in range(count)]
 
 
-def working_node(machine):
-    node = machine.node(0)
+def working_node(machine, kubelet_port):
+    node = machine.node(kubelet_port)
     node["metadata"]["labels"] |= {"nvidia.com/gpu.present": "true", "nvidia.com/gpu.product": machine.product}
     for part in ("capacity", "allocatable"):
         node["status"][part] = {**node["status"][part], "nvidia.com/gpu": str(machine.gpus)}
@@ -109,8 +110,11 @@ class StillPlane(ControlPlane):
 @contextmanager
 def still_cluster(folder, nodes, *, with_pods=False):
     with StillPlane(folder) as plane:
-        fleet = machines(nodes)
-        plane.store("minions", (stored("Node", working_node(machine)) for machine in fleet))
+        fleet, logs = (
+            machines(nodes),
+            plane.enter_context(serving(lambda *_request: (200, b"step 1\n"), plane.serving_pem)),
+        )
+        plane.store("minions", (stored("Node", working_node(machine, logs)) for machine in fleet))
         if with_pods:
             plane.store("pods/default", (stored("Pod", pod) for machine in fleet for pod in pods_of(machine.name)))
         yield plane

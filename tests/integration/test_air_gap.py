@@ -4,6 +4,7 @@ import pytest
 
 from tests.lab.charts import oci_registry
 from tests.lab.machine import Machine
+from tests.tasks import Playbook
 
 REGISTRY = "harbor.corp.invalid:5000/gpu"
 PROXY = "http://svc:hunter2$x@proxy.corp.invalid:3128"
@@ -43,6 +44,22 @@ def test_one_registry_moves_every_image_also_after_a_chart_upgrade(lab, kube):
     assert all(name.startswith(REGISTRY) for name in images(lab))
     kube.driver(registry="other.corp.invalid")
     assert all(name.startswith("other.corp.invalid/n") for name in images(lab))
+
+
+def test_site_hands_the_registry_to_the_smoke_test_and_the_tests_program_to_an_upgrade(lab, charts, tmp_path):
+    lab.kubelets.add(Machine("gpu", 1))
+    driver = {"chart_ref": charts, "registry": REGISTRY}
+    variables = {"gpu_provider": "kubernetes", "gpu_kubeconfig": lab.plane.kubeconfig, "gpu_driver": driver}
+    with lab.recording_pods() as pods:
+        Playbook(tmp_path, "site.yml", variables=variables).succeeded()
+        driver["driver_version"], variables["gpu_smoke"] = "570.124.06", {"run_as_user": 7, "test_gpus": "all"}
+        Playbook(tmp_path, "site.yml", "--tags=driver", variables=variables).succeeded()
+    assert all(each["image"].startswith(REGISTRY) for pod in pods for each in pod["spec"]["containers"])
+    tests = (pod for pod in pods if "smoke" in pod["metadata"]["name"])
+    assert {(pod["metadata"]["namespace"], pod["spec"]["securityContext"]["runAsUser"]) for pod in tests} == {
+        ("default", 65534),
+        ("gpu-operator", 7),
+    }
 
 
 def test_a_package_mirror_and_a_proxy_reach_the_driver_and_go_with_it(lab, kube):

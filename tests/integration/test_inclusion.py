@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.lab.machine import Machine
-from tests.tasks import Playbook
+from tests.tasks import OTHER_PYTHON, Playbook
 
 SECRET = "s3cret-in-a-pool"
 VARIABLE_NAMES = "query('ansible.builtin.varnames', '^[^_]') | reject('match', 'ansible_') | list"
@@ -122,7 +122,8 @@ def test_a_providers_playbook_is_imported_and_one_bad_cluster_stops_no_other(gke
     assert {cluster["name"]: cluster["proven"] for cluster in clusters} == {"good": True, "bad": False}
 
 
-def test_secrets_inside_options_stay_out_of_the_output(gke, tmp_path):
+@pytest.mark.parametrize("as_module", [False, True])
+def test_secrets_inside_options_stay_out_of_the_output(gke, tmp_path, as_module):
     token = gke.lab.plane.tokens[0]
     variables = {
         "gpu_cluster": "ml",
@@ -130,8 +131,10 @@ def test_secrets_inside_options_stay_out_of_the_output(gke, tmp_path):
         "gpu_kubeconfig": gke.lab.plane.config({"token": token}),
         "gpu_pools": [{"name": "l4", "gpu_type": "l4", "native": {"config": {"metadata": {"join-token": SECRET}}}}],
     }
+    variables |= {"ansible_python_interpreter": OTHER_PYTHON} if as_module else {}
     arguments = ("gpuready.k8s.gke", "--check", "--diff", "-vvv")
     done = Playbook(tmp_path, *arguments, variables=variables, environment={"ANSIBLE_INJECT_INVOCATION": "true"})
-    assert "join-token" in done.succeeded().output and "kubeconfig" in done.output
+    # Only a module echoes its options.
+    assert "join-token" in done.succeeded().output and ("kubeconfig" in done.output) == as_module
     secrets = (SECRET, token, gke.server.key["private_key"].splitlines()[1])
     assert [secret for secret in secrets if secret in done.output] == []

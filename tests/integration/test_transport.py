@@ -1,5 +1,6 @@
 """Retries, `Retry-After` and watches, through a proxy whose faults each test places."""
 
+import gzip
 import json
 import threading
 import time
@@ -12,7 +13,7 @@ from tests.faults.proxy import Reply, json_reply
 from tests.faults.worlds import Kubernetes, OpenStackWorld
 from tests.lab.machine import Machine
 from tests.lab.programs import until
-from tests.lab.web import Reset
+from tests.lab.web import Reset, serving
 from tests.tasks import Module
 
 BUSY = status(429, "TooManyRequests", "Too many requests.")
@@ -171,3 +172,15 @@ def test_an_outage_ends_the_task_soon_after_its_wait_timeout(world, silent):
     timer.cancel()
     outage_ends.set()
     assert result.causes == ["api_unreachable" if silent else "api_error"]
+
+
+def test_lists_from_beyond_loopback_are_compressed(lab, tmp_path):
+    def answer(_method, path, headers, _body):
+        assert headers["Accept-Encoding"] == "gzip"
+        nodes = [Machine("gpu", labels={"nvidia.com/gpu.present": "true"}).node(0)] if "/nodes" in path else []
+        return 200, gzip.compress(json.dumps({"metadata": {}, "items": nodes}).encode()), {"Content-Encoding": "gzip"}
+
+    with serving(answer, lab.plane.serving_pem) as port:
+        # This is loopback too, but is not spelled so.
+        taint = Module("gpu_node_taint", tmp_path, host=f"https://127.1:{port}", api_key="token", validate_certs=False)
+        assert taint(labels={"a": "b"}, check=True)["nodes"] == ["gpu"]

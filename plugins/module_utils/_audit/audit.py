@@ -20,7 +20,7 @@ from .._kube.client import Kube, path, selector_text
 from .._kube.dra import note_claims
 from .._kube.labels import parse_selector, selects
 from .._kube.nodes import Node, list_nodes, seconds_since
-from .._kube.pods import by_node, component, is_gpu_job
+from .._kube.pods import by_node, component, is_gpu_job, slimmed
 from .._providers.model import Pool, pool_of
 from .._readiness import expected_gpus, is_gpu_node, missing_nodes
 from .._run import Run
@@ -78,7 +78,7 @@ class _Audit:
         self.by_name = {node.name: node for node in self.nodes}
 
         unfinished = kube.items(path("pods"), fields="status.phase!=Succeeded")
-        self._pods = [pod for pod in unfinished if component(pod) or is_controller(pod) or is_gpu_job(pod)]
+        self._pods = [slimmed(pod) for pod in unfinished if component(pod) or is_controller(pod) or is_gpu_job(pod)]
         note_claims(kube, self._pods)
         self.jobs = [pod for pod in self._pods if is_gpu_job(pod) and not component(pod)]
         self._live_jobs = [job for job in self.jobs if dig(job, "status", "phase") != "Failed"]

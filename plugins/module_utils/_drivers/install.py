@@ -30,7 +30,7 @@ from .operator.plan import OperatorPlan
 from .removal import remove_drivers
 from .request import Request, parse_request
 
-_ALSO_FOR_INSTALLERS = ("driver_version", "registry", "image_pull_secrets", "http_proxy")
+_ALSO_FOR_INSTALLERS = ("driver_version", "image_pull_secrets", "http_proxy")
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,9 @@ def _mismatches(request: Request, fleet: Fleet, *, uses_operator: bool, uses_ins
     if request.layout and not uses_operator:
         fix = "Set them on the pool instead, or where the device plugin is configured."
         return [invalid(f"sharing and mig are for the operator's nodes; the driver's owners are: {owners}", fix)]
-    unused = [name for name in request.release_options if not (uses_installer and name in _ALSO_FOR_INSTALLERS)]
+    # The registry also counts for the list of images, which always has the smoke test's.
+    used = ("registry", *(_ALSO_FOR_INSTALLERS if uses_installer else ()))
+    unused = [name for name in request.release_options if name not in used]
     evidence = f"{', '.join(unused)} had no effect; the driver's owners are: {owners}"
     return [Finding("left_alone", evidence, severity="warning")] if unused and not uses_operator else []
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from itertools import chain
 
 from .._documents import Json, dig
@@ -43,12 +44,16 @@ def containers(item: Json) -> list[Json]:
 
 def component(item: Json) -> str | None:
     """Which part of a GPU stack this pod or DaemonSet is, whoever installed it."""
-    names = "\n".join(container["name"] for container in containers(item))
+    own_name = _COMPONENTS["discovery"].search(item["metadata"]["name"])
+    return _stage_of(tuple(each["name"] for each in containers(item))) or ("discovery" if own_name else None)
+
+
+@cache
+def _stage_of(container_names: tuple[str, ...]) -> str | None:
     # GKE's plugin pod also installs the driver; it counts as the plugin.
-    for stage in reversed(STAGES):
-        if _COMPONENTS[stage].search(item["metadata"]["name"] if stage == "discovery" else names):
-            return stage
-    return None
+    return next(
+        (stage for stage in reversed(STAGES[1:]) if _COMPONENTS[stage].search("\n".join(container_names))), None
+    )
 
 
 def is_stray(item: Json, gke_os: str | None) -> bool:
@@ -103,6 +108,17 @@ def gpu_pods(kube: Kube, node_names: Collection[str]) -> list[Json]:
 
 def gpu_jobs(kube: Kube, node_names: Collection[str]) -> list[Json]:
     return list(filter(is_gpu_job, gpu_pods(kube, node_names)))
+
+
+def slimmed(pod: Json) -> Json:
+    """Without its bulkiest parts, which say nothing of GPUs, for keeping tens of thousands."""
+    for container in containers(pod):
+        for part in ("env", "envFrom", "volumeMounts", "args", "command", "securityContext"):
+            container.pop(part, None)
+    pod["metadata"].pop("annotations", None)
+    pod["spec"].pop("tolerations", None)
+    pod["spec"].pop("volumes", None)
+    return pod
 
 
 def job_names(pods: Iterable[Json]) -> list[str]:

@@ -52,12 +52,12 @@ class Watches:
     def changes(self, deadline: Deadline) -> Iterator[None]:
         while True:
             self._changed.clear()
-            started = time.monotonic()
+            started = time.thread_time()
             yield
             if deadline.passed:
                 return
-            # In a storm of events, spend at most half the time judging them.
-            self._closed.wait(min(time.monotonic() - started, 0.2))
+            # In a storm of events, spend only a small part of the time judging them.
+            self._closed.wait(min(8 * (time.thread_time() - started), 0.3))
             self._changed.wait(min(_TICK_SECONDS, deadline.left))
             if self._failure:
                 raise self._failure

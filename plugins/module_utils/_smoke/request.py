@@ -18,6 +18,7 @@ DEFAULT_IMAGE = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04
 # What runs, which a driver upgrade needs to know too.
 PROGRAM_OPTIONS: dict[str, Json] = {
     "image": {"type": "str", "default": DEFAULT_IMAGE},
+    "registry": {"type": "str"},
     "command": {"type": "raw"},
     "run_as_user": {"type": "int", "default": 65534},
     "expect": {"type": "str", "default": "Test PASSED"},
@@ -26,7 +27,6 @@ PROGRAM_OPTIONS: dict[str, Json] = {
 }
 OPTIONS: dict[str, Json] = {
     **PROGRAM_OPTIONS,
-    "registry": {"type": "str"},
     "node_selector": {"type": "dict"},
     "resource_name": {"type": "str"},
     "test_gpus": {"type": "str", "choices": ["1", "all"], "default": "1"},

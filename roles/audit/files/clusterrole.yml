@@ -17,6 +17,9 @@ rules:
   - apiGroups: [nvidia.com]
     resources: [clusterpolicies]
     verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, resourceclaims]
+    verbs: [list]
 ---
 # Optional, to find a stuck Helm release. Helm keeps its records in Secrets, so bind this one only with a RoleBinding
 # in the operator's namespace.

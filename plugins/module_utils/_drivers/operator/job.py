@@ -175,9 +175,9 @@ class OperatorJob:
         """Unless told otherwise it pulls as the operator does, beside the operator's secrets."""
         test, effective = self._request.smoke_test, self.plan.effective
         image = moved(test.image, airgap.registry_of(effective)) if test.image == DEFAULT_IMAGE else test.image
-        if test.namespace:
+        if test.namespace or test.pull_secrets:
             return replace(test, image=image)
-        secrets = test.pull_secrets or dig(effective, "validator", "imagePullSecrets", default=[])
+        secrets = dig(effective, "validator", "imagePullSecrets", default=[])
         return replace(test, image=image, namespace=self.plan.namespace, pull_secrets=secrets)
 
     def goal(self) -> OperatorGoal:
