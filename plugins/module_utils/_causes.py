@@ -37,7 +37,10 @@ _BY_STAGE: dict[str, dict[str, tuple[str, str]]] = {
         "api_error": ("The API refused", "Act on the API's message; if it is a server error, run again."),
     },
     "cloud": {
-        "cluster_not_found": ("No such cluster", "Check the name and place, or create it with gpu_cluster."),
+        "cluster_not_found": (
+            "No such cluster",
+            "Check the name and place, or create it with gpu_cluster_settings or gpu_cluster.",
+        ),
         "gpu_not_offered": ("Not offered there", "Choose zones that offer it."),
         "quota_exceeded": ("Not enough quota", "Ask for more quota, or lower the pool's size or maximum."),
         "out_of_stock": (

@@ -5,7 +5,6 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from ._documents import Json
 from ._errors import GpuReadyError, raise_errors
@@ -15,14 +14,6 @@ from ._kube.client import Kube, labels_of, path
 from ._providers.base import Provider, Traits
 from ._providers.model import Pool
 from ._providers.registry import PROVIDER_OPTIONS, load_provider
-
-if TYPE_CHECKING:
-    # ansible-core 2.22 packs a module without what is imported inside `match`, as the registry's providers are.
-    from ._providers.gdc.provider import Gdc  # noqa: F401
-    from ._providers.gke.provider import Gke  # noqa: F401
-    from ._providers.openstack.provider import Magnum  # noqa: F401
-    from ._providers.rafay.provider import Rafay  # noqa: F401
-    from ._providers.yandex.provider import Yandex  # noqa: F401
 
 CONNECTION_OPTIONS: dict[str, Json] = {
     "provider": {"type": "str", "choices": ["kubernetes", *PROVIDER_OPTIONS], "default": "kubernetes"},

@@ -129,7 +129,7 @@ class Http:
         for attempt in attempts(deadline):
             self._await_turn(deadline)
             try:
-                response = self._pool(credential).urlopen(
+                response = self._pool(credential).request(
                     method,
                     url,
                     body=payload,

@@ -36,6 +36,14 @@ options:
 """
 
 EXAMPLES = r"""
+- name: Look at the GPUs
+  gpuready.k8s.gpu_info:
+  register: info
+
+- name: Test them
+  gpuready.k8s.gpu_smoke_test:
+  register: smoke
+
 - name: Write the reports
   gpuready.k8s.gpu_report:
     dest: /srv/reports

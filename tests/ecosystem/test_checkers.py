@@ -9,7 +9,7 @@ from .commands import EXTRA, output_of, user_environment, virtual_environment
 
 OFFLINE_SANITY = (
     *("action-plugin-docs", "compile", "empty-init", "ignores", "line-endings", "no-assert", "no-get-exception"),
-    *("no-illegal-filenames", "no-smart-quotes", "shebang", "symlinks"),
+    *("no-illegal-filenames", "no-smart-quotes", "replace-urlopen", "shebang", "symlinks"),
     *("use-argspec-type-path", "use-compat-six"),
 )
 

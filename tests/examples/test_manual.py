@@ -17,11 +17,6 @@ from tests.tasks import Playbook
 from .stage import Stage, provider_in
 
 GROUP = "group/gpuready.k8s.all"
-# For the example that takes the results of earlier tasks.
-EARLIER = [
-    {"gpuready.k8s.gpu_info": {}, "register": "info"},
-    {"gpuready.k8s.gpu_smoke_test": {}, "register": "smoke"},
-]
 
 
 def examples_on(page):
@@ -80,8 +75,7 @@ def test_the_examples_run(page, request, charts, tmp_path):
             assert " passed" in run.text
             continue
         if not any(key.endswith(("hosts", "import_playbook")) for key in example[0]):
-            tasks = EARLIER + example if "{{ smoke }}" in json.dumps(example) else example
-            example = [{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]
+            example = [{"hosts": "localhost", "gather_facts": False, "tasks": example}]
         (tmp_path / "play.yml").write_text(json.dumps([as_play(stage, play, provider) for play in example]))
         run = Playbook(tmp_path, tmp_path / "play.yml", hosts=hosts).succeeded()
         assert re.search(r" ok=[1-9]", run.text), run.output

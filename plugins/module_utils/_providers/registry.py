@@ -17,26 +17,27 @@ CLUSTER_OPTIONS: dict[str, Json] = {f"{name}_options": s.CLUSTER for name, s in 
 
 
 def load_provider(params: Json, node_labels: NodeLabels) -> Provider | None:
-    cluster, options = params["cluster"], params.get(params["provider"]) or {}
-    match params["provider"]:
-        case "gke":
-            from .gke.provider import Gke
+    name = params["provider"]
+    cluster, options = params["cluster"], params.get(name) or {}
+    # Not `match`: ansible-core 2.22 packs a module without what is imported inside one.
+    if name == "gke":
+        from .gke.provider import Gke
 
-            return Gke(cluster, options)
-        case "openstack":
-            from .openstack.provider import Magnum
+        return Gke(cluster, options)
+    if name == "openstack":
+        from .openstack.provider import Magnum
 
-            return Magnum(cluster, options, node_labels)
-        case "yandex":
-            from .yandex.provider import Yandex
+        return Magnum(cluster, options, node_labels)
+    if name == "yandex":
+        from .yandex.provider import Yandex
 
-            return Yandex(cluster, options)
-        case "gdc":
-            from .gdc.provider import Gdc
+        return Yandex(cluster, options)
+    if name == "gdc":
+        from .gdc.provider import Gdc
 
-            return Gdc(cluster, options)
-        case "rafay":
-            from .rafay.provider import Rafay
+        return Gdc(cluster, options)
+    if name == "rafay":
+        from .rafay.provider import Rafay
 
-            return Rafay(cluster, options)
+        return Rafay(cluster, options)
     return None

@@ -31,11 +31,11 @@ def edit_map(holder: Json, key: str, edits: Mapping[str, Any]) -> None:
         holder[key] = edited
 
 
-def unsupported(spec: PoolSpec, provider: str, *options: str) -> list[Finding]:
+def unsupported(spec: PoolSpec, provider: str, *options: str, fix: str = "Leave it out.") -> list[Finding]:
     """Asking for a feature to be off is fine where it does not exist."""
     given = ((name, getattr(spec, name)) for name in options)
     return [
-        invalid(f"{provider} has no setting for {name}", "Leave it out.")
+        invalid(f"{provider} has no setting for {name}", fix)
         for name, value in given
         if value and getattr(value, "strategy", value) != NONE
     ]

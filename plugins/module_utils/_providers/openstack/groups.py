@@ -101,7 +101,7 @@ class Groups:
         )
 
     def design(self, spec: PoolSpec, current: Pool | None) -> PoolDesign:
-        problems = unsupported(spec, "Magnum", "zones", "os", "sharing", "mig", "spot", "disk_size_gb", "disk_type")
+        problems = unsupported(spec, "Magnum", "zones", "os", "spot", "disk_size_gb", "disk_type")
         before = current.native if current else {"name": spec.name, "labels": self.cluster.get("labels") or {}}
         group = {**before, **without_nulls({"image_id": spec.options.get("image"), "role": spec.options.get("role")})}
         group["flavor_id"] = self._flavor_id(spec, current, problems)

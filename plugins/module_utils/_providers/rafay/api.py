@@ -40,7 +40,7 @@ class RafayApi:
         self.cluster_name: str = cluster or ""
         self.project: str = options.get("project") or os.environ.get("RCTL_PROJECT", "")
         key = options.get("api_key") or os.environ.get("RCTL_API_KEY", "").strip()
-        needed = {"cluster": cluster, "rafay.project": self.project, "rafay.api_key": key}
+        needed = {"cluster": cluster, "rafay.project": self.project, "rafay.api_key or RCTL_API_KEY": key}
         raise_errors(invalid(f"provider rafay needs {name}") for name, value in needed.items() if not value)
         host = options.get("endpoint") or os.environ.get("RCTL_REST_ENDPOINT") or "console.rafay.dev"
         url = host if "://" in host else f"https://{host}"

@@ -84,7 +84,7 @@ def _set(group: Json, dotted: str, value: Any) -> None:
 def render(
     spec: PoolSpec, current: Pool | None, cluster: Json, siblings: Sequence[Json], problems: list[Finding]
 ) -> Json:
-    problems += unsupported(spec, "Yandex", "sharing", "mig")
+    problems += unsupported(spec, "Yandex", "sharing", "mig", fix="Set driver: operator, which can do that.")
     if spec.os == "cos" or spec.driver == "daemonset":
         problems.append(invalid("Yandex nodes run Ubuntu, with driver: managed or operator"))
     group = copy.deepcopy(current.native) if current else _new_group(spec, cluster, siblings)
