@@ -125,6 +125,12 @@ def test_pools_of_one_cloud_differ_and_a_busy_one_is_repartitioned_with_consent(
     assert counts(gke.driver(allow_disruption=True)) == [1, 2, 4] and gke.smoke()["proven"]
 
 
+def test_on_cos_only_the_operator_partitions_the_cards(gke):
+    pool = gke.pool(gpu_type="a100-80gb", driver="operator", mig="2g.20gb")["pool"]
+    assert counts(gke.driver(pools=[pool])) == [3] and not gke.driver()["changed"]
+    assert "partition-gpus" not in str(gke.lab.api.list("daemonsets"))
+
+
 @pytest.mark.parametrize(
     ("provider", "arguments"),
     [("openstack", {"gpu_type": "a100"}), ("yandex", {"gpu_type": "t4", "driver": "operator"})],
