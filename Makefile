@@ -64,7 +64,7 @@ versions-%: setup .tools/extra/installed
 
 bench: setup
 	$(SYNC) --group bench
-	python -m tests.benchmarks.smoke
+	python -m tests.benchmarks $(CASES)
 
 docs: setup
 	python -m tests.reference_pages

@@ -3,8 +3,11 @@
 import argparse
 import os
 import platform
+import sys
 import tempfile
 from pathlib import Path
+
+from tests.lab.programs import ROOT
 
 from . import survey, targets
 from .measure import Bench
@@ -23,6 +26,8 @@ def main():
     parser.add_argument("cases", nargs="*", metavar="case", help=f"any of {', '.join(CASES)}; by default all")
     parser.add_argument("--rounds", type=int)
     arguments = parser.parse_args()
+    # Modules that run without Ansible inherit this.
+    sys.path.append(str(ROOT / "collections"))
     print(
         f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}. Medians, with the range.\n"
     )

@@ -36,7 +36,7 @@ def _site(bench, nodes, rounds, target):
                 seconds.append(bench.play(name, kubeconfig=lab.plane.kubeconfig, **plays[name]).seconds)
     for run in ("first run", "rerun"):
         show(
-            f"`site.yml`, {nodes} nodes, {run}; kubernetes.core",
+            f"`site.yml`, {nodes} node{'s' * (nodes > 1)}, {run}; kubernetes.core",
             times["site.yml", run],
             times["peer_site", run],
             at_least=target,

@@ -151,7 +151,9 @@ def _init_containers(group: Group, version: str) -> list[Json]:
     start = {"command": ["bash", "-c", _COS_SCRIPT], "imagePullPolicy": "Never"}
     steps = [_container("nvidia-driver-installer", GKE_INSTALLERS["cos"], volumes, environment, **start)]
     # On its own pools, the operator's MIG manager does this.
-    if (group.owner != "operator" and group.pool and group.pool.mig) or "cloud.google.com/gke-gpu-partition-size" in group.label_sets[0]:
+    if (
+        group.owner != "operator" and group.pool and group.pool.mig
+    ) or "cloud.google.com/gke-gpu-partition-size" in group.label_sets[0]:
         libraries = {"LD_LIBRARY_PATH": "/usr/local/nvidia/lib64"}
         steps.append(_container("partition-gpus", _PARTITIONER, ("driver", "dev", "gpu-config"), libraries))
     return steps

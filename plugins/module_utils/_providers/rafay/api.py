@@ -110,8 +110,8 @@ class RafayApi:
         )
 
     def await_start(self, earlier: Json, deadline: Deadline) -> None:
-        """For up to a minute, the status can still be that of the operation before."""
-        for _attempt in attempts(Deadline(min(deadline.left, 60))):
+        """For up to a minute, the status can still be that of the operation before. A quick one may leave it the same."""
+        for _attempt in attempts(Deadline(min(deadline.left / 2, 60))):
             if self.status() != earlier:
                 return
 
