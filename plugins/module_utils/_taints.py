@@ -11,11 +11,11 @@ from ._errors import GpuReadyError, ignoring, raise_errors
 from ._findings import Finding, invalid
 from ._kube.client import Kube, name_of, path
 from ._kube.labels import parse_labels, parse_selector, placed_on
-from ._kube.nodes import Node, list_nodes
+from ._kube.layout import MIG_CONFIG, PLUGIN_CONFIG
+from ._kube.nodes import Node, list_nodes, patch_nodes
 from ._kube.pods import by_node, component, gpu_pods, is_gpu_job, pod_spec
 from ._kube.taints import Taint, TaintEdit, parse_taints
 from ._run import Run
-from ._wait import in_parallel
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def apply_edit(kube: Kube, edit: NodeEdit, nodes: list[Node], run: Run, *, allow
     for node in pending:
         before[node.name], after[node.name] = edit.views(node)
     if run.proceed(before, after):
-        in_parallel(lambda node: kube.edit("nodes", node.raw, lambda current: edit.patch(Node(current))), pending)
+        patch_nodes(kube, pending, edit.patch)
     return [node.name for node in pending]
 
 
@@ -107,8 +107,8 @@ def _evictions(kube: Kube, edit: NodeEdit, nodes: list[Node]) -> list[Finding]:
 
 
 def _steering_labels(edit: NodeEdit, node: Node) -> list[str]:
-    """Changed labels that make the GPU Operator unload the driver or repartition the cards."""
-    steering = ("nvidia.com/gpu.deploy.", "nvidia.com/mig.config", "nvidia.com/gpu.workload.config")
+    """Changed labels that make the GPU Operator unload the driver, or cut up the cards anew."""
+    steering = ("nvidia.com/gpu.deploy.", MIG_CONFIG, PLUGIN_CONFIG, "nvidia.com/gpu.workload.config")
     return [key for key, value in edit.labels.items() if key.startswith(steering) and node.labels.get(key) != value]
 
 

@@ -51,14 +51,14 @@ def smoke(nodes):
         assert b"Test PASSED" in call("GET", f"{PODS}/{name}/log").data
         call("DELETE", f"{PODS}/{name}?gracePeriodSeconds=0")
 
-    events = call("GET", f"{PODS}?watch=true&labelSelector=app%3Dsmoke", preload_content=False)
+    events = call("GET", f"{PODS}?watch=true&resourceVersion=0&labelSelector=app%3Dsmoke", preload_content=False)
     started, finishing = threads.map(start, [node["metadata"]["name"] for node in nodes]), {}
     for pod in (json.loads(line)["object"] for line in events):
         if pod["status"]["phase"] == "Succeeded" and (name := pod["metadata"]["name"]) not in finishing:
             finishing[name] = threads.submit(finish, name)
         if len(finishing) == len(nodes):
             break
-    list(started)
+    assert len(list(started)) == len(finishing)
     for work in finishing.values():
         work.result()
 

@@ -1,4 +1,4 @@
-"""Every playbook on every provider, small and large. The stand-in clouds answer at once, so this is our own time."""
+"""Every playbook on every provider, small and large. An operation of GKE's stand-in takes 2 s."""
 
 from contextlib import ExitStack
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.lab.cluster import clean_environment
 from tests.lab.machine import Machine
-from tests.lab.programs import until
+from tests.lab.programs import ROOT, until
 from tests.tasks import OTHER_PYTHON, Playbook
 
 SECRET = "s3cret-t0ken"
@@ -28,7 +28,7 @@ def play(request, lab, tmp_path):
         (tmp_path / "play.yml").write_text(json.dumps(plays))
         return tmp_path / "play.yml"
 
-    write.way = request.param
+    write.way, write.variables = request.param, variables
     return write
 
 
@@ -64,6 +64,17 @@ def test_a_clusters_text_is_no_template_and_a_refused_secret_is_not_quoted(lab, 
     done = Playbook(tmp_path, path, "-v")
     assert "told: exit code 1 (Error): error {{ 6 * 7 }}" in done.text
     assert done.code and "value of provider must be one of" in done.text and SECRET not in done.output
+
+
+def test_in_the_collections_playbooks_a_relative_path_is_from_the_current_folder(play, tmp_path):
+    variables = {
+        "gpu_provider": "kubernetes",
+        "gpu_kubeconfig": os.path.relpath(tmp_path / "cluster.json", ROOT),
+        **play.variables,
+    }
+    # From any folder, enough `..` lead to the root, so go through one that only the current folder has.
+    variables["gpu_kubeconfig"] = f"tests/../{variables['gpu_kubeconfig']}"
+    assert "1 passed" in Playbook(tmp_path, "gpuready.k8s.site", variables=variables).succeeded().text
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from .._documents import Json
+from .._kube.pods import containers
 from .._registry import moved
+from .._smoke.request import DEFAULT_IMAGE
+from .installer import PULLED_IMAGES, InstallerChange
+from .operator.airgap import public_repositories, registry_of
+from .operator.job import OperatorJob
 
 
-def mirror_list(images: Iterable[str], public: Iterable[str], registry: str | None) -> list[Json]:
-    """`public` are the repositories or images that were moved to `registry`, by their public names."""
+def images_to_mirror(
+    operator: OperatorJob | None, installers: Sequence[InstallerChange], registry: str | None
+) -> list[Json]:
+    # An installer's own image is part of the node's.
+    images = {each["image"] for change in installers for each in containers(change.wanted) if "/" in each["image"]}
+    public = [DEFAULT_IMAGE, *PULLED_IMAGES]
+    if operator:
+        registry = registry or registry_of(operator.plan.effective)
+        images |= operator.images()
+        public += public_repositories(operator.plan.defaults)
     origins = sorted(((moved(name, registry), name) for name in public), key=lambda pair: -len(pair[0]))
 
     def source(image: str) -> str:
         return next((name + image.removeprefix(new) for new, name in origins if image.startswith(new)), image)
 
-    return [{"source": source(image), "target": image} for image in sorted(set(images))]
+    return [{"source": source(image), "target": image} for image in sorted({*images, moved(DEFAULT_IMAGE, registry)})]

@@ -11,19 +11,17 @@ from .._errors import raise_errors
 from .._findings import Finding, invalid, skipped, some
 from .._kube.client import name_of, path
 from .._kube.nodes import Node, list_nodes, watched_nodes
-from .._kube.pods import component, containers
+from .._kube.pods import component
 from .._kube.watch import Watches
 from .._providers.model import pool_of
 from .._readiness import Goal, Readiness
-from .._registry import moved
 from .._run import Run
 from .._scratch import scratch_folder
-from .._smoke.request import DEFAULT_IMAGE
 from .._wait import Deadline
 from .fleet import Fleet, survey
-from .images import mirror_list
-from .installer import PULLED_IMAGES, InstallerChange, apply_installer, plan_installers, summary
-from .operator.airgap import absent_secrets, public_repositories, registry_of
+from .images import images_to_mirror
+from .installer import InstallerChange, apply_installer, plan_installers, summary
+from .operator.airgap import absent_secrets
 from .operator.helm import Helm
 from .operator.job import OperatorJob
 from .operator.plan import OperatorPlan
@@ -87,7 +85,7 @@ class _Job:
     def install(self) -> None:
         plan = self._converge()
         if self._run.check_mode:
-            self._run.result["images"] = _images(plan, self._request)
+            self._run.result["images"] = images_to_mirror(plan.operator, plan.installers, self._request.registry)
         if self._run.check_mode or not self._request.wait:
             return
         operator = plan.operator
@@ -198,12 +196,3 @@ def _mismatches(request: Request, fleet: Fleet, *, uses_operator: bool, uses_ins
     unused = [name for name in request.release_options if name not in used]
     evidence = f"{', '.join(unused)} had no effect; the driver's owners are: {owners}"
     return [Finding("left_alone", evidence, severity="warning")] if unused and not uses_operator else []
-
-
-def _images(plan: _Plan, request: Request) -> list[Json]:
-    operator = plan.operator
-    registry = request.registry or (registry_of(operator.plan.effective) if operator else None)
-    installers = (container for change in plan.installers for container in containers(change.wanted))
-    images = {each["image"] for each in installers if "/" in each["image"]} | {moved(DEFAULT_IMAGE, registry)}
-    public = [DEFAULT_IMAGE, *PULLED_IMAGES, *(public_repositories(operator.plan.defaults) if operator else ())]
-    return mirror_list(images | (operator.images() if operator else set()), public, registry)

@@ -14,7 +14,7 @@ from .._kube.client import OWNED, Kube, is_ours, labels_of, name_of, path, path_
 from .._kube.cordons import uncordoning
 from .._kube.labels import placed_on
 from .._kube.layout import PLUGIN_CONFIG, Layout
-from .._kube.nodes import Node, edit_nodes
+from .._kube.nodes import Node, patch_nodes
 from .._kube.pods import gpu_pods, pod_spec
 from .._providers.base import ClusterMissing
 from .._run import Run
@@ -61,7 +61,7 @@ def remove_drivers(
         return
     if installed and release:
         uninstall(kube, helm(), installed, release)
-    edit_nodes(kube, marked, _unmarking)
+    patch_nodes(kube, marked, _unmarking)
     for kind, item in objects:
         if kind != "namespaces" or _is_vacant(kube, item, run):
             kube.delete(path_of(kind, item))

@@ -30,7 +30,7 @@ LAYOUT_OPTIONS: dict[str, Json] = {
 }
 _OUR_CONFIG = re.compile(r"gpuready-(?:(time-sharing|mps)-([1-9]\d{0,5})|whole)")
 _PROFILE = r"[1-7]g\.\d{1,3}gb"
-# As on GKE. MPS cannot serve more, and a node's list of devices must stay small.
+# MPS cannot serve more, and GKE allows no more for time-sharing either.
 _MOST_CLIENTS = 48
 _MOST_CLIENTS_BEFORE_VOLTA = 16
 

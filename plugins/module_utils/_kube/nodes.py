@@ -208,7 +208,7 @@ def list_nodes(kube: Kube, selector: Mapping[str, str]) -> list[Node]:
     return nodes
 
 
-def edit_nodes(kube: Kube, nodes: Iterable[Node], patch_for: Callable[[Node], Json | None]) -> None:
+def patch_nodes(kube: Kube, nodes: Iterable[Node], patch_for: Callable[[Node], Json | None]) -> None:
     in_parallel(lambda node: kube.edit("nodes", node.raw, lambda current: patch_for(Node(current))), nodes)
 
 

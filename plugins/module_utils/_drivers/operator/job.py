@@ -12,7 +12,7 @@ from ..._errors import raise_errors
 from ..._findings import Finding, errors, invalid, some
 from ..._kube import evictions
 from ..._kube.client import Kube, name_of, path
-from ..._kube.nodes import Node, edit_nodes
+from ..._kube.nodes import Node, patch_nodes
 from ..._kube.pods import component, gpu_jobs, gpu_pods, is_gpu_job, is_ready, node_of
 from ..._kube.watch import Watches
 from ..._readiness import OperatorGoal
@@ -23,7 +23,7 @@ from ..._smoke.request import Request as SmokeRequest
 from ..._wait import Deadline
 from ..fleet import Fleet
 from ..request import Request
-from . import airgap, apply, holds, policy, reshaping, upgrade
+from . import airgap, apply, holds, policy, reshaping, upgrade, waits
 from .chart import pull_chart, yaml_documents
 from .helm import Helm
 from .namespace import await_termination, missing_objects
@@ -33,11 +33,11 @@ from .rollout import Rollout, batch_size
 
 
 class OperatorJob:
-    """Making one plans, and writes nothing. Problems go to the run's findings."""
+    """Making one only plans. Problems go to the run's findings."""
 
     def __init__(self, kube: Kube, helm: Callable[[], Helm], request: Request, fleet: Fleet, run: Run) -> None:
         self._kube, self._helm, self._request, self._fleet, self._run = kube, helm, request, fleet, run
-        self.installed = apply.settled_install(kube, request.namespace, Deadline(request.seconds), run)
+        self.installed = waits.settled_install(kube, request.namespace, Deadline(request.seconds), run)
         self._release = self.installed.release if self.installed else None
         self.plan = plan = plan_operator(
             request,
@@ -152,7 +152,7 @@ class OperatorJob:
                 await_termination(kube, item["metadata"]["name"], deadline)
             kube.apply(kind, item)
         if self._starts:
-            edit_nodes(kube, self._served, holds.holding)
+            patch_nodes(kube, self._served, holds.holding)
         reshaping.prepare(kube, self._reshaping, deadline, self._run)
         if plan.chart:
             self._run.progress(f"deploying GPU Operator {plan.version}")
@@ -164,7 +164,7 @@ class OperatorJob:
         kube, plan, request = self._kube, self.plan, self._request
         with Watches(kube) as watches:
             if self.installed and (plan.chart or self.upgrades):
-                apply.await_controller(kube, watches, plan.namespace, Deadline(request.seconds), self._run)
+                waits.await_controller(kube, watches, plan.namespace, Deadline(request.seconds), self._run)
             if self.upgrades:
                 driver = dig(plan.effective, "driver", default={})
                 size = batch_size(request.batch_size, plan.values, plan.effective, len(self._served))

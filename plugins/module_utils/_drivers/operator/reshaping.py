@@ -12,7 +12,7 @@ from ..._kube.client import Kube, labels_of, name_of, path, path_of
 from ..._kube.cordons import CORDON_MARK, cordoning, uncordoning
 from ..._kube.evictions import evict
 from ..._kube.layout import MIG_STATE, Layout, needs_repartition
-from ..._kube.nodes import OPERATOR_PRESENT, Node, edit_nodes, list_nodes
+from ..._kube.nodes import OPERATOR_PRESENT, Node, list_nodes, patch_nodes
 from ..._kube.pods import gpu_jobs, node_of
 from ..._run import Run
 from ..._wait import Deadline, attempts, in_parallel
@@ -83,7 +83,7 @@ def prepare(kube: Kube, plan: Reshaping, deadline: Deadline, run: Run) -> None:
         )
         return merged(mark, (node.name in plan.repartitioned and cordoning(node, REASON)) or {}) or None
 
-    edit_nodes(kube, plan.nodes, patch)
+    patch_nodes(kube, plan.nodes, patch)
     for _attempt in attempts(deadline):
         if not (jobs := gpu_jobs(kube, plan.repartitioned)):
             return
@@ -105,15 +105,15 @@ def reshape(kube: Kube, namespace: str, plan: Reshaping) -> None:
             labels_of(pod).get("app") in _APPS.get(part, ()) for part in plan.restarts.get(node_of(pod), "").split(",")
         )
 
-    edit_nodes(kube, plan.nodes, relabel)
+    patch_nodes(kube, plan.nodes, relabel)
     if plan.restarts:
         in_parallel(
             lambda pod: kube.delete(path_of("pods", pod)),
             list(filter(must_restart, kube.items(path("pods", namespace)))),
         )
         restarted = [node for node in plan.nodes if node.name in plan.restarts]
-        edit_nodes(kube, restarted, lambda _node: {"metadata": {"annotations": {RESTART_MARK: None}}})
+        patch_nodes(kube, restarted, lambda _node: {"metadata": {"annotations": {RESTART_MARK: None}}})
 
 
 def reopen(kube: Kube) -> None:
-    edit_nodes(kube, list_nodes(kube, {}), lambda node: uncordoning(node, REASON))
+    patch_nodes(kube, list_nodes(kube, {}), lambda node: uncordoning(node, REASON))

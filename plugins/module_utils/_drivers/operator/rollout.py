@@ -11,7 +11,7 @@ from ..._documents import Json, dig
 from ..._errors import GpuReadyError, raise_errors
 from ..._findings import Finding, some
 from ..._kube.client import Kube, path
-from ..._kube.nodes import Node, edit_nodes, list_nodes
+from ..._kube.nodes import Node, list_nodes, patch_nodes
 from ..._kube.pods import by_node, gpu_jobs, is_ready
 from ..._kube.watch import Query, Watches
 from ..._readiness import Goal, OperatorGoal, Readiness
@@ -66,7 +66,7 @@ class Rollout:
             # A node that is down cannot be upgraded, but one that went down in its upgrade stops the rest.
             left = [n for n in drivers.unfinished(nodes) if not n.leaving and (n.ready or holds.is_under_way(n))]
             if not left:
-                return edit_nodes(kube, nodes, holds.letting_go)
+                return patch_nodes(kube, nodes, holds.letting_go)
             batch = self._next_batch(left, size, drivers)
             self._run.progress(f"driver upgrade: {some([node.name for node in batch])}; {len(left)} nodes to go")
             try:
@@ -111,15 +111,15 @@ class Rollout:
 
     def _upgrade(self, batch: Sequence[Node], drivers: upgrade.Drivers) -> None:
         kube = self._kube
-        edit_nodes(kube, batch, holds.closing)
+        patch_nodes(kube, batch, holds.closing)
         # Jobs may have come since the run began. Now no more can.
         jobs = gpu_jobs(kube, [node.name for node in batch if drivers.is_outdated(node)])
         refusals = [] if self._request.allow_disruption else eviction_refusal("the driver upgrade", jobs)
         if refusals := refusals + upgrade.blockage(jobs, upgrade.obstacles(kube, jobs, self._driver)):
             waiting = {node.name for node in batch if not holds.is_under_way(node)}
-            edit_nodes(kube, [node for node in list_nodes(kube, {}) if node.name in waiting], holds.reopening)
+            patch_nodes(kube, [node for node in list_nodes(kube, {}) if node.name in waiting], holds.reopening)
             raise_errors(refusals)
-        edit_nodes(kube, batch, lambda node: holds.releasing(outdated=drivers.is_outdated(node)))
+        patch_nodes(kube, batch, lambda node: holds.releasing(outdated=drivers.is_outdated(node)))
 
         nodes = self._await_drivers(batch, drivers)
         outcomes = prove(kube, self._watches, nodes, self._test, self._run)
@@ -137,7 +137,7 @@ class Rollout:
             for name, outcome in outcomes.items()
             if outcome.status != "passed" and name not in failures
         ]
-        edit_nodes(kube, [node for node in nodes if node.name not in failures], holds.reopening)
+        patch_nodes(kube, [node for node in nodes if node.name not in failures], holds.reopening)
         raise_errors(failures.values())
 
     def _await_drivers(self, batch: Sequence[Node], drivers: upgrade.Drivers) -> list[Node]:
@@ -155,7 +155,7 @@ class Rollout:
 
     def _nudge(self, node: Node) -> None:
         if self._quiet.passed:
-            edit_nodes(self._kube, [node], holds.nudging)
+            patch_nodes(self._kube, [node], holds.nudging)
             self._quiet = Deadline(_NUDGE_SECONDS)
 
 

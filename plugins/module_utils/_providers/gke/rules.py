@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from ..._catalog import MODELS
 from ..._documents import Json, dig, version_numbers
 from ..._findings import Finding, invalid
+from ..._kube.layout import Layout
 from ..._kube.nodes import GKE_NO_PLUGIN
 from ..model import Pool
 from .machines import ACCELERATORS, LOCAL_SSDS, built_in_gpus
 from .settings import scope_urls
 
 _NAME = re.compile(r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?")
-_MOST_CLIENTS = 48
-_MOST_CLIENTS_BEFORE_VOLTA = 16
 # GKE writes NVIDIA's plus signs as dots.
 _SUFFIXED_MIG = {
     "rtx-pro-6000": (
@@ -112,11 +111,7 @@ def _sharing(pool: Pool) -> Iterator[Finding]:
         yield invalid(f"the {model.name} has no MIG profile {pool.mig}; it has: {', '.join(offered) or 'none'}")
     if pool.machine_type in _FRACTIONAL_MACHINES and (pool.mig or pool.sharing or pool.os == "ubuntu"):
         yield invalid(f"{pool.machine_type} has part of a GPU, which rules out mig, sharing and os: ubuntu")
-    if pool.sharing:
-        early_mps = pool.sharing.strategy == "mps" and model and model.family == "pascal"
-        most = _MOST_CLIENTS_BEFORE_VOLTA if early_mps else _MOST_CLIENTS
-        if not 2 <= (pool.sharing.clients or 0) <= most:
-            yield invalid(f"sharing.clients must be from 2 to {most}, not {pool.sharing.clients}")
+    yield from Layout(pool.sharing).problems(model)
 
 
 def _provisioning(pool: Pool) -> Iterator[Finding]:

@@ -110,7 +110,7 @@ class RafayApi:
         )
 
     def await_start(self, earlier: Json, deadline: Deadline) -> None:
-        """For up to a minute, the status can still be that of the operation before. A quick one may leave it the same."""
+        """For up to a minute, the status can be that of the operation before. A quick one may leave it the same."""
         for _attempt in attempts(Deadline(min(deadline.left / 2, 60))):
             if self.status() != earlier:
                 return
