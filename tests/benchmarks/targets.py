@@ -79,7 +79,7 @@ def smoke(bench, nodes=1000):
         lab.kubelets.add(*machines(nodes, **WORKING))
         lab.run_device_plugin()
         ours, floor, requests = [], [], []
-        for _round in bench.rounds(3):
+        for _round in bench.rounds(5):
             before = len(lab.plane.requests())
             ours.append(bench.play("smoke", kubeconfig=lab.plane.kubeconfig).seconds)
             requests.append(len(lab.plane.requests()) - before - 3 * nodes)

@@ -167,7 +167,7 @@ class Runner:
         return failed(Finding("pod_unschedulable", message, (trial.node,)))
 
     def _read_result(self, trial: _Trial, pod: Json, node: Node | None) -> Outcome:
-        here, lines = (trial.node,), ""
+        here = (trial.node,)
         for status in _test_statuses(pod):
             ended = status["state"]["terminated"]
             try:
@@ -180,15 +180,16 @@ class Runner:
                         Finding("output_missing", error.findings[0].evidence, here, "Make pod logs readable.")
                     )
                 log = ""
+            if ended["exitCode"] == 0 and self._request.expect.search(log):
+                continue
             rule, lines = explain(f"{ended.get('message', '')}\n{log}")
             if rule and node:
                 rule, lines = narrowed(rule, lines, node, pod, status["name"])
             if ended["exitCode"] != 0:
                 evidence = f"exit code {ended['exitCode']} ({ended.get('reason', '')}): {lines}"
                 return failed(Finding(rule.cause if rule else "test_failed", evidence, here))
-            if not self._request.expect.search(log):
-                evidence = f"no match for {self._request.expect.pattern!r} in: {lines or '(no output)'}"
-                return failed(Finding(rule.cause if rule else "output_missing", evidence, here))
+            evidence = f"no match for {self._request.expect.pattern!r} in: {lines or '(no output)'}"
+            return failed(Finding(rule.cause if rule else "output_missing", evidence, here))
         return Outcome("passed", resources=trial.seat.resources)
 
 
