@@ -22,7 +22,8 @@ def oversized(options: Mapping[str, Any]) -> list[Finding]:
     return [
         invalid(f"{str(name)[:100]} {excess}")
         for name, value in options.items()
-        if (excess := next(_option_excesses(name, value), None))
+        # A report's clusters are this collection's own results, as large as the fleet is.
+        if name != "clusters" and (excess := next(_option_excesses(name, value), None))
     ]
 
 

@@ -100,3 +100,12 @@ def test_every_cluster_is_audited_and_reported_and_odd_logs_stay_text(lab, gke, 
     assert failed == ["bad", "(cluster)", "(cluster)"] and (suites.get("tests"), suites.get("failures")) == ("6", "3")
     page = (tmp_path / "gpu-report.html").read_text()
     assert "&lt;script&gt;alert(1)&lt;/script&gt; {{ 7*7 }}" in page and "<script" not in page
+
+
+def test_the_limits_on_input_do_not_stop_the_report_of_a_large_cluster(lab, tmp_path):
+    lab.kubelets.add(Machine("gpu", 1, host_driver="550", host_toolkit=True))
+    lab.run_device_plugin()
+    info = Module("gpu_info", tmp_path)(kubeconfig=lab.plane.kubeconfig)
+    info["nodes"] = [{**info["nodes"][0], "name": f"gpu-{index}"} for index in range(1000)]
+    Module("gpu_report", tmp_path)(dest=str(tmp_path / "out"), clusters=[{"name": "large", "results": [info]}])
+    assert len(clusters_in(tmp_path / "out")["large"]["nodes"]) == 1000
