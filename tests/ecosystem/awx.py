@@ -110,6 +110,8 @@ class Awx:
         assert left == [], left
         recap = next((event["event_data"] for event in events if event["event"] == "playbook_on_stats"), None)
         output = "\n".join(event.get("stdout", "") for event in events)
-        assert recap and "module_args" in recorded, output
+        assert recap and "task path" in output, output
+        # Only a task that runs as a module echoes its options.
+        assert ("AnsiballZ" in output) == ("module_args" in recorded), output
         clusters = recap["artifact_data"]["gpuready_clusters"]
         return SimpleNamespace(status=runner.status, failed=set(recap["failures"]), clusters=clusters, output=output)

@@ -9,6 +9,7 @@ from tests.lab.machine import Machine
 from tests.lab.openstack.cloud import PASSWORD
 from tests.lab.rafay import API_KEY, PROJECT
 from tests.lab.yandex import FOLDER
+from tests.tasks import OTHER_PYTHON
 
 from .awx import Awx
 
@@ -24,7 +25,8 @@ def endpoints(options):
     return {name: value for name, value in options.items() if name.endswith(("endpoint", "location"))}
 
 
-def test_a_job_over_three_clusters_finishes_the_two_that_are_not_broken(awx, gke, lab, charts):
+@pytest.mark.parametrize("as_modules", [False, True])
+def test_a_job_over_three_clusters_finishes_the_two_that_are_not_broken(awx, gke, lab, charts, as_modules):
     lab.kubelets.add(Machine("cpu"), Machine("gpu", 2))
     awx.add_gce(gke.server.project, gke.server.key)
     awx.add_kubernetes(lab.plane.url, lab.plane.tokens[0], lab.plane.authority.certificate)
@@ -40,8 +42,10 @@ def test_a_job_over_three_clusters_finishes_the_two_that_are_not_broken(awx, gke
         },
         "on-prem": {"gpu_provider": "kubernetes", "gpu_driver": {"chart_ref": charts}},
     }
+    for host in hosts.values() if as_modules else ():
+        host["ansible_python_interpreter"] = OTHER_PYTHON
     site = awx.launch("GPU site", hosts)
-    assert (site.status, site.failed) == ("failed", {"broken"}), site.output
+    assert (site.status, site.failed, "AnsiballZ" in site.output) == ("failed", {"broken"}, as_modules), site.output
     for name in ("cloud", "on-prem"):
         assert site.clusters[name]["proven"] and site.clusters[name]["statuses"] == {"passed": 1}
     assert not site.clusters["broken"]["ok"]
