@@ -5,6 +5,7 @@ import json
 import secrets
 import socket
 import sqlite3
+import threading
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -24,6 +25,7 @@ SERVICES = Path(__file__).parent / "services"
 TEMPLATES = ("v1.33.2", "v1.33.6", "v1.33.7")
 PASSWORD = "lab-password-for-keystone"
 DOMAINS = {"user_domain_id": "default", "project_domain_id": "default"}
+_ADOPTING = threading.Lock()
 CATALYST_LABEL = "capi.catalystcloud.nz/node-group"
 
 
@@ -199,7 +201,9 @@ class OpenStack(ExitStack):
 
     def _on_authority(self, certificate, key):
         if self._lab:
-            self._lab.plane.adopt(Authority(certificate, key))
+            # Two clusters that are made at once share the lab's one API server, and would each wait for their own CA.
+            with _ADOPTING:
+                self._lab.plane.adopt(Authority(certificate, key))
 
     def _on_address(self):
         return self._lab.plane.named_url if self._lab else "https://127.0.0.1:1"
