@@ -294,15 +294,9 @@ class ControlPlane(ExitStack):
             extra = sorted(
                 self._keys() - self._baseline, key=lambda key: ("customresourcedefinitions" in key, "/pods/" in key)
             )
-            for start in range(0, len(extra), 100):
-                self._etcd(
-                    "txn",
-                    {
-                        "success": [
-                            {"request_delete_range": {"key": encoded(key)}} for key in extra[start : start + 100]
-                        ]
-                    },
-                )
+            # One revision each: a watcher that falls behind resumes after a revision, and would miss the rest of it.
+            for key in extra:
+                self._etcd("deleterange", {"key": encoded(key)})
             return not extra
 
         until(swept, "an empty cluster")
